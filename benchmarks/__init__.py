@@ -1,0 +1,1 @@
+"""Peers, and the commands that time them beside redjax."""

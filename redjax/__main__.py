@@ -1,0 +1,3 @@
+from redjax.cli import main
+
+main()

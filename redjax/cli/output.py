@@ -1,0 +1,84 @@
+"""Results on standard output, and messages on standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def printable(text: str) -> str:
+    """Text whose control characters, such as a file name may hold, are spelt out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        # Looked up each time, because a progress bar redirects it.
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def show_messages() -> None:
+    logger = logging.getLogger("redjax")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    # These report, in their own words, what redjax's errors already say or what needs no action.
+    for name in ("imagecodecs", "tifffile", "absl"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def print_json(record: dict[str, Any]) -> None:
+    print(json.dumps(record), flush=True)
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _print_detection(results: dict[str, Any]) -> None:
+    print(f"{results['covers']} covers in {results['patients']} groups; {results['stego']}")
+    labels = {
+        "p_e": "P_E",
+        "p_fa": "  P_FA",
+        "p_md": "  P_MD",
+        "error_at_val_threshold": "error at the validation threshold",
+        "p_fa_at_val_threshold": "  false alarms",
+        "p_md_at_val_threshold": "  missed detections",
+        "auc": "AUC",
+        "p_md_at_5_percent_fa": "missed at 5% false alarms",
+        "p_md_at_1_percent_fa": "missed at 1% false alarms",
+    }
+    rows = [
+        (label, f"{results[key]:.4f}", "{:.4f} to {:.4f}".format(*results["intervals"][key]))
+        for key, label in labels.items()
+    ]
+    print_table([("", "value", "95% interval"), *rows])
+
+
+def print_evaluation(results: dict[str, Any]) -> None:
+    {"detect": _print_detection}[results["task"]](results)
+    for path in results["plots"]:
+        print("plot:", printable(path))
+
+
+def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:
+    columns = {
+        "name": "",
+        "mode": "",
+        "size": "",
+        "batch_size": "",
+        "precision": "",
+        "device": "",
+        "parameters": ",",
+        "gflops": ".1f",
+        "compile_s": ".1f",
+        "latency_ms": ".1f",
+        "images_per_s": ".1f",
+        "peak_memory_mb": ".0f",
+    }
+    rows = [[format(record[key], spec) for key, spec in columns.items()] for record in records]
+    print_table([list(columns), *rows])

@@ -1,0 +1,168 @@
+"""Images decoded once, into a memory-mapped file that only its owner can read."""
+
+import functools
+import hashlib
+import io
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import filelock
+import numpy as np
+
+from redjax.data.config import DataConfig
+from redjax.data.planes import Plane, load_planes
+from redjax.data.sources import Entry, examples
+from redjax.io.files import write_atomically
+from redjax.io.image import ImageError
+from redjax.parallel import prefetch
+from redjax.process import cache_root
+from redjax.progress import Progress
+
+log = logging.getLogger(__name__)
+
+_LAYOUT_VERSION = 1
+# One record per plane. The offsets are the cover's and the ready-made stego's.
+_RECORD = np.dtype(
+    [("offsets", "i8", 2), ("shape", "i4", 2), ("dtype", "S3"), ("peak", "i4"), ("table", "u2", 64)]
+)
+
+
+class Item(NamedTuple):
+    """One image: `length` planes from number `first` on."""
+
+    name: str
+    patient: str | None
+    digest: str
+    first: int
+    length: int
+
+    @property
+    def planes(self) -> range:
+        return range(self.first, self.first + self.length)
+
+
+def digest(parts: Iterable[object]) -> str:
+    """A short fingerprint of some values."""
+    state = hashlib.blake2b(digest_size=12)
+    for part in parts:
+        state.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return state.hexdigest()
+
+
+class Cache:
+    """The decoded planes of a source."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        listing = json.loads((folder / "items.json").read_bytes())
+        self.items = [Item(*item) for item in listing["items"]]
+        self.skipped: list[str] = listing["skipped"]
+        self._records = np.memmap(folder / "records.bin", _RECORD, "r")
+        self._bytes = np.memmap(folder / "planes.bin", np.uint8, "r")
+        if [len(self._records), len(self._bytes)] != listing["sizes"]:
+            raise ValueError("the cache is cut short")
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """Every plane's height and width [planes, 2]."""
+        return np.array(self._records["shape"])
+
+    def plane(self, number: int, stego: bool = False) -> Plane:
+        record = self._records[number]
+        shape, offset = tuple(record["shape"]), record["offsets"][int(stego)]
+        values = np.ndarray(shape, record["dtype"].decode(), self._bytes, offset)
+        table = np.array(record["table"]).reshape(8, 8) if record["table"].any() else None
+        return Plane(values, int(record["peak"]), table)
+
+    def derived(self, key: Iterable[object], compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """An array that is computed from the planes once, and is dropped when they change."""
+        path = self._folder / f"{digest(key)}.npy"
+        try:
+            return np.load(path)
+        except (OSError, ValueError, EOFError):
+            array, output = compute(), io.BytesIO()
+        np.save(output, array)
+        write_atomically(path, output.getvalue())
+        return array
+
+
+def _load(
+    entry: Entry, config: DataConfig, coefficients: bool
+) -> tuple[list[list[Plane]], str | None] | str:
+    """The planes of a cover and of its stego twin, and the patient; or why there are none."""
+    try:
+        covers, patient = load_planes(entry.read(), entry.name, config, coefficients)
+        if entry.read_stego is None:
+            return [covers], entry.group or patient
+        stegos, _ = load_planes(entry.read_stego(), entry.name, config, coefficients)
+    except (ImageError, OSError) as error:
+        return f"{entry.name} ({error})"
+    layouts = [
+        [(plane.values.shape, plane.values.dtype, str(plane.table)) for plane in planes]
+        for planes in (covers, stegos)
+    ]
+    if layouts[0] != layouts[1]:
+        return f"{entry.name} (its stego image differs in size, depth, channels or JPEG table)"
+    return [covers, stegos], patient
+
+
+def _append(twins: tuple[Plane, ...], planes: BinaryIO, records: BinaryIO) -> None:
+    record = np.zeros((), _RECORD)
+    for side, plane in enumerate(twins):
+        record["offsets"][side] = planes.tell()
+        planes.write(plane.values.tobytes() + bytes(plane.values.nbytes % 2))
+    record["shape"], record["dtype"] = plane.values.shape, plane.values.dtype.str
+    record["peak"], record["table"] = plane.peak, 0 if plane.table is None else plane.table.ravel()
+    records.write(record.tobytes())
+
+
+def _write(folder: Path, entries: list[Entry], config: DataConfig, coefficients: bool) -> None:
+    items, skipped, count = [], [], 0
+    load = functools.partial(_load, config=config, coefficients=coefficients)
+    with (
+        (folder / "planes.bin").open("wb") as planes,
+        (folder / "records.bin").open("wb") as records,
+        Progress("decoding", len(entries)) as progress,
+    ):
+        for entry, loaded in zip(entries, prefetch(load, entries), strict=True):
+            progress.advance()
+            if isinstance(loaded, str):
+                skipped.append(loaded)
+                continue
+            sides, patient = loaded
+            for twins in zip(*sides, strict=True):
+                _append(twins, planes, records)
+            content = digest(plane.values.tobytes() for plane in sides[0])
+            items.append(Item(entry.name, patient, content, count, len(sides[0])))
+            count += len(sides[0])
+        listing = {"items": items, "skipped": skipped, "sizes": [count, planes.tell()]}
+    if not items:
+        raise ValueError(f"no image in {config.path} can be used: {examples(skipped)}")
+    (folder / "items.json").write_text(json.dumps(listing))
+
+
+def open_cache(entries: list[Entry], config: DataConfig, coefficients: bool) -> Cache:
+    """The cache of `entries`, built anew if it is missing, damaged or out of date."""
+    resizing = config.resize and (config.resize, config.resize_filter)
+    recipe = config.path, config.include, resizing, coefficients and config.jpeg_quality
+    home = cache_root() / "data" / digest([_LAYOUT_VERSION, *recipe])
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder = home / digest((entry.name, entry.stamp) for entry in entries)
+    with filelock.FileLock(home / ".lock"):
+        try:
+            cache = Cache(folder)
+        except (OSError, ValueError, KeyError):
+            for stale in home.glob("[!.]*"):
+                shutil.rmtree(stale)
+            with tempfile.TemporaryDirectory(dir=home) as partial:
+                _write(Path(partial), entries, config, coefficients)
+                Path(partial).rename(folder)
+            cache = Cache(folder)
+    if cache.skipped:
+        log.warning("left out %d unusable files: %s", len(cache.skipped), examples(cache.skipped))
+    return cache

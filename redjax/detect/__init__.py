@@ -1,0 +1,1 @@
+"""Detectors: their networks, training, scoring and metrics."""

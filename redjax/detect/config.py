@@ -1,0 +1,31 @@
+"""The keys of a detection run."""
+
+import dataclasses
+
+from redjax.config import require
+from redjax.data.config import DataConfig
+from redjax.detect.models import ModelConfig
+from redjax.engine.config import TrainConfig
+from redjax.stego.config import StegoConfig
+
+SMALLEST_SIDE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectConfig(TrainConfig):
+    """Training a detector.
+
+    Attributes:
+        crop: The side of the squares that training cuts from each image.
+    """
+
+    task: str = "detect"
+    crop: int = 64
+    data: DataConfig = dataclasses.field(default_factory=DataConfig)
+    model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
+    stego: StegoConfig = dataclasses.field(default_factory=StegoConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fits = self.crop >= SMALLEST_SIDE and self.crop % 8 == 0
+        require(fits, "crop", self.crop, f"a multiple of 8, from {SMALLEST_SIDE}")

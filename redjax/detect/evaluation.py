@@ -1,0 +1,91 @@
+"""Scoring a detector on covers and their stego images."""
+
+import itertools
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from redjax.data.cache import Item
+from redjax.data.dataset import Dataset
+from redjax.data.planes import Plane
+from redjax.detect import metrics
+from redjax.detect.config import SMALLEST_SIDE, DetectConfig
+from redjax.detect.scoring import score_images
+from redjax.engine.task import Variables
+from redjax.parallel import prefetch
+from redjax.progress import Progress
+from redjax.stego.methods import EMBEDDERS
+from redjax.stego.planes import embed_plane
+
+
+def _versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:
+    """A cover and its stego images. They depend on its pixels, and not on its name or place."""
+    cover = [dataset.cache.plane(number) for number in item.planes]
+    if dataset.paired:
+        return [cover, [dataset.cache.plane(number, stego=True) for number in item.planes]]
+    recipes = list(itertools.product(config.stego.method, config.stego.payload))
+    versions = [cover]
+    for draw in range(config.stego.draws):
+        method, payload = recipes[(zlib.crc32(item.digest.encode()) + draw) % len(recipes)]
+        identity = config.seed, item.digest, draw
+        versions.append(
+            [
+                embed_plane(EMBEDDERS[method], plane, payload, identity, index)[0]
+                for index, plane in enumerate(cover)
+            ]
+        )
+    return versions
+
+
+def score_pairs(
+    config: DetectConfig,
+    variables: Variables,
+    dataset: Dataset,
+    items: list[Item],
+    progress: Progress | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of the covers [N] and of their stego images [N, draws]."""
+
+    def images() -> Iterator[list[Plane]]:
+        for versions in prefetch(lambda item: _versions(config, dataset, item), items):
+            yield from versions
+            if progress:
+                progress.advance()
+
+    scores = score_images(config.model.build(config.precision), variables, images())
+    scores = scores.reshape(len(items), -1)
+    return scores[:, 0], scores[:, 1:]
+
+
+def open_dataset(config: DetectConfig) -> Dataset:
+    return Dataset(config.data, coefficients=config.stego.domain == "jpeg")
+
+
+def evaluate(
+    config: DetectConfig,
+    variables: Variables,
+    description: dict[str, Any],
+    seen: list[str],
+    plots: Path,
+) -> dict[str, Any]:
+    """The errors of a trained detector, with a ROC plot whose name starts with `plots`."""
+    from redjax.report.plots import plot_roc
+
+    dataset = open_dataset(config)
+    items = dataset.to_score(SMALLEST_SIDE, seen)
+    with Progress("scoring", len(items)) as progress:
+        covers, stegos = score_pairs(config, variables, dataset, items, progress)
+    groups = [dataset.group(item) for item in items]
+    results = metrics.summary(covers, stegos, groups, description["validation"]["threshold"])
+    stego = config.stego
+    unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
+    recipe = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
+    recipe = "ready-made stego images" if dataset.paired else recipe
+    path = plots.with_name(f"{plots.name}-roc.png")
+    alarms, misses, _ = metrics.roc(covers, stegos)
+    title = f"{config.model.name} against {recipe}: $P_E$ = {results['p_e']:.4f}"
+    plot_roc(path, alarms, misses, covers, stegos.ravel(), title)
+    return {"task": "detect", "stego": recipe, **results, "plots": [str(path)]}

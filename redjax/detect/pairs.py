@@ -1,0 +1,142 @@
+"""Training pairs: cut on the host, and embedded and turned on the device.
+
+The payload is solved once on each whole plane. A step then needs only a window, which is its
+crop and the margin that the costs reach, to draw exactly the changes that the whole plane would.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from redjax.data.cache import Item
+from redjax.data.dataset import Dataset, shuffled
+from redjax.detect.config import DetectConfig
+from redjax.detect.scoring import network_input, plane_moments
+from redjax.engine.task import Batch
+from redjax.parallel import prefetch
+from redjax.progress import Progress
+from redjax.stego import sender
+from redjax.stego.cover import Cover
+from redjax.stego.embedder import Embedder
+from redjax.stego.methods import EMBEDDERS
+from redjax.stego.planes import solve_plane
+
+_PLANES_AT_ONCE = 256
+
+
+def _turn(images: Array, choices: Array) -> Array:
+    """One of the eight symmetries of the square, on images [K, H, W, 1]."""
+    images = jnp.where(choices[0], images[:, ::-1], images)
+    images = jnp.where(choices[1], images[:, :, ::-1], images)
+    return jnp.where(choices[2], images.swapaxes(1, 2), images)
+
+
+class Pairs:
+    """Covers from `items`, each with a ready-made or a freshly drawn stego image."""
+
+    def __init__(self, config: DetectConfig, dataset: Dataset, items: list[Item]) -> None:
+        self._config, self._dataset = config, dataset
+        self._planes = [number for item in items for number in item.planes]
+        stego = config.stego
+        self._methods = [] if dataset.paired else stego.method
+        self._embedders = [EMBEDDERS[method] for method in self._methods]
+        self._stages = [payload for payload in stego.curriculum if payload > min(stego.payload)]
+        self._solutions = [self._solve(method) for method in self._methods]
+        self._moments = self._measure()
+        margin = max((embedder.margin for embedder in self._embedders), default=0)
+        self._margin = -(-margin // 8) * 8
+        largest = int(dataset.cache.shapes[self._planes].max())
+        self._window = min(config.crop + 2 * self._margin, largest)
+
+    def _solve(self, method: str) -> np.ndarray:
+        """[planes, payloads, 2], for the curriculum's payloads and then the final ones."""
+        embedder, cache = EMBEDDERS[method], self._dataset.cache
+        payloads = [min(p, embedder.capacity) for p in self._stages + self._config.stego.payload]
+
+        def compute() -> np.ndarray:
+            rows = []
+            with Progress(f"solving {method}", len(self._planes)) as progress:
+                planes = map(cache.plane, self._planes)
+                for row in prefetch(lambda plane: solve_plane(embedder, plane, payloads), planes):
+                    rows.append(row.copy())
+                    progress.advance()
+            return np.array(rows)
+
+        return cache.derived([method, payloads, self._planes], compute)
+
+    def _measure(self) -> np.ndarray:
+        network, cache = self._config.model.build(), self._dataset.cache
+        chunks = np.array_split(self._planes, -(-len(self._planes) // _PLANES_AT_ONCE))
+        return cache.derived(
+            [self._config.model, self._planes],
+            lambda: np.vstack([plane_moments(network, list(map(cache.plane, c))) for c in chunks]),
+        )
+
+    def _payload_number(self, step: int, random: np.random.Generator) -> int:
+        stego = self._config.stego
+        curriculum_steps = stego.curriculum_share * self._config.steps
+        if self._stages and step < curriculum_steps:
+            return int(step / curriculum_steps * len(self._stages))
+        return len(self._stages) + int(random.integers(len(stego.payload)))
+
+    def _cut(self, index: int, step: int, random: np.random.Generator) -> Batch:
+        crop, window, cache = self._config.crop, self._window, self._dataset.cache
+        plane = cache.plane(self._planes[index])
+        shape = np.array(plane.values.shape)
+        # Crops stay on the JPEG grid, or else on the grid of SIEM's Haar transform.
+        grid = 2 if plane.table is None else 8
+        corner = random.integers((shape - crop) // grid + 1) * grid
+        top, left = origin = np.clip(corner - self._margin, 0, np.maximum(shape - window, 0))
+        size = np.minimum(shape, window)
+        sides = [plane, cache.plane(self._planes[index], True)] if self._dataset.paired else [plane]
+        values = np.zeros((len(sides), window, window), np.float32)
+        for target, side in zip(values, sides, strict=True):
+            target[: size[0], : size[1]] = side.values[top : top + window, left : left + window]
+        row = {
+            "values": values,
+            "peak": np.float32(plane.peak),
+            "size": size,
+            "corner": corner - origin,
+            "moments": self._moments[index],
+            # A transposed JPEG would have a transposed table, which no real file has.
+            "turn": random.random(3) < [0.5, 0.5, 0.5 if plane.table is None else 0],
+        }
+        if plane.table is not None:
+            row["table"] = plane.table
+        if self._embedders:
+            row["method"] = method = random.integers(len(self._embedders))
+            row["solution"] = self._solutions[method][index, self._payload_number(step, random)]
+        return row
+
+    def batch(self, step: int) -> Batch:
+        config = self._config
+        random = np.random.default_rng([config.seed, step])
+        indices = shuffled(config.seed, step, config.batch_size // 2, len(self._planes))
+        rows = [self._cut(index, step, random) for index in indices]
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+    def _crop(self, planes: Array, row: Batch) -> Array:
+        crop = self._config.crop
+        return lax.dynamic_slice(planes, (0, *row["corner"]), (len(planes), crop, crop))
+
+    def probabilities(self, row: Batch) -> Array:
+        """The probabilities [2, crop, crop] of +1 and -1 for one row of a batch."""
+        cover = Cover(row["values"][0], row["peak"], row.get("table"), row["size"])
+
+        def of(embedder: Embedder) -> Array:
+            return self._crop(embedder.probabilities(cover, row["solution"]), row)
+
+        return jnp.stack([of(embedder) for embedder in self._embedders])[row["method"]]
+
+    def _pair(self, row: Batch, key: Array) -> Array:
+        planes = self._crop(row["values"], row)
+        if self._embedders:
+            planes = jnp.stack([planes[0], planes[0] + sender.draw(key, self.probabilities(row))])
+        tables = jnp.stack([row["table"]] * 2) if "table" in row else None
+        # Flipping unrounded pixels on the block grid is the same as flipping coefficients.
+        return _turn(network_input(planes, tables), row["turn"])
+
+    def images(self, batch: Batch, key: Array) -> Array:
+        """Float32 images [pairs, 2, crop, crop, 1]: each cover, then its stego image."""
+        return jax.vmap(self._pair)(batch, jax.random.split(key, len(batch["values"])))

@@ -1,0 +1,78 @@
+"""Training a detector to tell covers from their stego images."""
+
+import logging
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from redjax.detect import metrics
+from redjax.detect.config import SMALLEST_SIDE, DetectConfig
+from redjax.detect.evaluation import open_dataset, score_pairs
+from redjax.detect.pairs import Pairs
+from redjax.engine.task import Batch, Variables
+
+log = logging.getLogger(__name__)
+
+_CHANCE_ERROR = 0.4
+
+
+class DetectionTask:
+    """An `engine.task.Task`."""
+
+    def __init__(self, config: DetectConfig) -> None:
+        self.config = config
+        self.dataset = open_dataset(config)
+        self._train, validation = self.dataset.to_train(config.crop)
+        self._validation = sorted(validation, key=lambda item: item.digest)[: config.val_images]
+        self._network = config.model.build(config.precision)
+        self.pairs = Pairs(config, self.dataset, self._train)
+
+    def init(self, key: Array) -> Variables:
+        return dict(self._network.init(key, jnp.zeros((1, SMALLEST_SIDE, SMALLEST_SIDE, 1))))
+
+    def batch(self, step: int) -> Batch:
+        return self.pairs.batch(step)
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: Array
+    ) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
+        with jax.named_scope("embed"):
+            pairs = self.pairs.images(batch, key)
+        # A pair stays on one device, because its two images are neighbours in the batch.
+        logits, collections = self._network.apply(
+            variables,
+            pairs.reshape(-1, *pairs.shape[2:]),
+            train=True,
+            moments=batch["moments"].repeat(2, 0),
+            mutable=["batch_stats"],
+        )
+        labels = jnp.arange(len(logits)) % 2
+        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+        return loss, (dict(collections), {"error": (logits.argmax(-1) != labels).mean()})
+
+    def validate(self, variables: Variables) -> dict[str, float]:
+        covers, stegos = score_pairs(self.config, variables, self.dataset, self._validation)
+        errors = metrics.errors(covers, stegos)
+        loss = float(np.logaddexp(0, covers).mean() + np.logaddexp(0, -stegos).mean()) / 2
+        return {
+            **{name: errors[name] for name in ("p_e", "auc", "threshold")},
+            "loss": loss,
+            # The loss only breaks ties, which a small validation set gives often.
+            "objective": errors["p_e"] + 1e-4 * loss / (1 + loss),
+        }
+
+    def describe(self) -> dict[str, Any]:
+        return {"data": {"train": len(self._train), "val": len(self._validation)}}
+
+    def advise(self, validation: dict[str, float]) -> None:
+        """Say so if the best model is no better than chance."""
+        if validation["p_e"] > _CHANCE_ERROR:
+            log.warning(
+                "the detector stayed near chance (validation P_E %.2f). Try model.highpass=true, "
+                "a higher start with stego.curriculum=[1.0,0.7], or more steps",
+                validation["p_e"],
+            )

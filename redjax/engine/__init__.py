@@ -1,0 +1,1 @@
+"""The training engine. It knows a `Task`, and no model."""

@@ -1,0 +1,72 @@
+"""The keys that every task shares."""
+
+import dataclasses
+import math
+from typing import Literal
+
+from redjax.config import require
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerConfig:
+    """The `optimizer.*` keys.
+
+    Attributes:
+        name: `adamw` decouples the weight decay; the others add it to the gradient.
+        learning_rate: The peak rate.
+        schedule: `cosine` falls to zero; `step` drops tenfold for the last fifth.
+        warmup: The fraction of the steps over which the rate first rises.
+        weight_decay: On kernels only.
+        clip: The largest global norm of the gradient.
+    """
+
+    name: Literal["adamax", "adam", "adamw"] = "adamw"
+    learning_rate: float = 1e-3
+    schedule: Literal["constant", "cosine", "step"] = "cosine"
+    warmup: float = 0.0
+    weight_decay: float = 0.0
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        rate, decay = self.learning_rate, self.weight_decay
+        require(0 < rate < math.inf, "optimizer.learning_rate", rate, "above 0")
+        require(0 <= self.warmup < 1, "optimizer.warmup", self.warmup, "a fraction below 1")
+        require(0 <= decay < math.inf, "optimizer.weight_decay", decay, "0 or more")
+        require(self.clip is None or self.clip > 0, "optimizer.clip", self.clip, "above 0, or null")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """What the engine needs to know.
+
+    Attributes:
+        out: The run folder. By default, `runs/` and the preset's name.
+        steps: The number of updates.
+        batch_size: Images per step over all devices. A pair counts as two.
+        seed: Of the first weights, the batches and every random draw.
+        precision: Of the activations. Weights and the sensitive parts stay in float32.
+        log_every: Steps between lines of metrics.
+        validate_every: Steps between validations.
+        val_images: The most images that a validation scores.
+        checkpoint_seconds: Seconds between checkpoints. Each validation also makes one.
+        test: Evaluate the best model when training ends.
+    """
+
+    out: str | None = None
+    steps: int = 1000
+    batch_size: int = 16
+    seed: int = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
+    optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
+    log_every: int = 50
+    validate_every: int = 500
+    val_images: int = 1000
+    checkpoint_seconds: int = 300
+    test: bool = False
+
+    def __post_init__(self) -> None:
+        for key in ("steps", "log_every", "validate_every", "val_images", "checkpoint_seconds"):
+            require(1 <= getattr(self, key) < 2**31, key, getattr(self, key), "1 or more")
+        size = self.batch_size
+        require(size >= 2 and size % 2 == 0, "batch_size", size, "even: it counts both of a pair")
+        require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 4294967295")

@@ -1,0 +1,64 @@
+"""Finding images, and writing files so that none is ever left half written."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from redjax.io.formats import looks_like_image
+
+
+def find_images(folder: Path) -> Iterator[Path]:
+    """The images in and below `folder`, in name order.
+
+    Hidden and stray files are passed over, and links are followed once.
+    """
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            path = Path(parent, name)
+            if not name.startswith(".") and path.is_file() and looks_like_image(path):
+                yield path
+
+
+def refuse_existing(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise FileExistsError(f"{path} exists already: choose another name, or add --force")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path, name: str = ".lock") -> Iterator[None]:
+    """Make `folder`, and refuse a second process that wants to write there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / name).acquire(blocking=False)
+    except filelock.Timeout:
+        raise OSError(f"{folder} is in use by another redjax process") from None
+    with lock:
+        yield

@@ -1,0 +1,74 @@
+"""Convolution: the plain definition, and the tuned path that the models use."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from redjax.ops import winograd
+
+# Below these widths, Winograd's transforms cost more than the multiplications they save.
+_FORWARD_CHANNELS = 128
+_GRADIENT_CHANNELS = 64
+
+_tuned = contextvars.ContextVar("tuned", default=True)
+
+
+@contextlib.contextmanager
+def plain_convolutions() -> Iterator[None]:
+    """Make `conv` take the plain path in whatever is traced inside, to count or check it."""
+    token = _tuned.set(False)
+    try:
+        yield
+    finally:
+        _tuned.reset(token)
+
+
+def plain_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """Correlate x [N, H, W, I] with kernel [K, K, I, O], with (K - 1) // 2 zeros on each side."""
+    margin = (kernel.shape[0] - 1) // 2
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        window_strides=(stride, stride),
+        padding=[(margin, margin)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
+
+
+def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """`plain_conv`, by the fastest route for this shape and backend."""
+    size, _, inputs, outputs = kernel.shape
+    if jax.default_backend() != "cpu" or not _tuned.get():
+        return plain_conv(x, kernel, stride)
+    if size == 1:
+        return x[:, ::stride, ::stride] @ kernel[0, 0]
+    # XLA's CPU convolution is slower in bfloat16 than in float32.
+    operands = x.astype(jnp.float32), kernel.astype(jnp.float32)
+    if size == 3 and stride == 1 and min(inputs, outputs) >= _GRADIENT_CHANNELS and _one_shard():
+        return _wide_conv(*operands).astype(x.dtype)
+    return plain_conv(*operands, stride).astype(x.dtype)
+
+
+def _one_shard() -> bool:
+    """Winograd's tiles merge the batch axis into others, which would gather a sharded batch."""
+    return jax.sharding.get_abstract_mesh().size <= 1
+
+
+def _wide_forward(x: Array, kernel: Array) -> Array:
+    if min(kernel.shape[2:]) >= _FORWARD_CHANNELS:
+        return winograd.convolve(x, kernel)
+    return plain_conv(x, kernel)
+
+
+def _wide_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    adjoint = kernel[::-1, ::-1].swapaxes(2, 3)
+    return _wide_forward(cotangent, adjoint), winograd.kernel_gradient(x, cotangent)
+
+
+_wide_conv = jax.custom_vjp(_wide_forward)
+_wide_conv.defvjp(lambda x, kernel: (_wide_forward(x, kernel), (x, kernel)), _wide_backward)

@@ -1,0 +1,60 @@
+"""Finding presets and tasks by name."""
+
+import importlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from redjax.config import Settings, build, choose, flatten, read_yaml
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the presets inside the package; a checkout holds them beside it.
+_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+class TaskKind(NamedTuple):
+    """Where a task's parts are. They are imported only when that task is used."""
+
+    package: str
+    config: str
+    task: str
+    curves: dict[str, str]
+
+    def part(self, module: str, name: str) -> Any:
+        return getattr(importlib.import_module(f"redjax.{self.package}.{module}"), name)
+
+
+TASKS = {
+    "detect": TaskKind(
+        "detect",
+        "DetectConfig",
+        "DetectionTask",
+        {"train/loss": "training loss", "val/p_e": "validation $P_E$"},
+    ),
+}
+
+
+def preset_settings(preset: str | Path, inside: tuple[Path, ...] = ()) -> Settings:
+    """A named preset or a YAML file, over the one that its `base` key names."""
+    path = Path(preset)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        path = (inside[-1].parent / path if inside else path).resolve()
+    else:
+        presets = {file.stem: file for file in sorted(_FOLDER.glob("*.yaml"))}
+        path = choose(presets, str(preset), "preset")
+    if path in inside:
+        raise ValueError(f"{path} is its own base")
+    settings = read_yaml(path)
+    base = settings.pop("base", None)
+    return (preset_settings(base, (*inside, path)) if base else {}) | settings
+
+
+def resolve(settings: Mapping[str, Any]) -> Any:
+    """The config dataclass of the task that `settings` name, with its folder made absolute."""
+    from redjax.data.sources import is_folder
+
+    flat = flatten(settings)
+    if (path := flat.get("data.path")) not in (None, "", "null") and is_folder(str(path)):
+        flat["data.path"] = str(Path(str(path)).expanduser().resolve())
+    kind = choose(TASKS, flat.get("task", "detect"), "task")
+    return build(kind.part("config", kind.config), flat)

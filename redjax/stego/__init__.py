@@ -1,0 +1,1 @@
+"""Embedding costs, the payload solver and sampling."""
