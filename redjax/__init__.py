@@ -6,13 +6,18 @@ from typing import Any
 # Each name is imported on first use, so that no command waits for what it does not need.
 _HOMES = {
     "Model": "models",
+    "NoSecretError": "hiding.messages",
     "benchmark": "bench.cases",
     "embed": "stego.arrays",
     "embed_files": "stego.files",
     "evaluate": "api",
     "export": "models",
+    "hide": "conceal",
+    "hide_file": "conceal",
     "load": "models",
     "read": "io.formats",
+    "reveal": "conceal",
+    "reveal_file": "conceal",
     "train": "api",
     "tune_process": "process",
 }

@@ -9,7 +9,7 @@ from redjax.config import flatten, suggestion, to_settings
 from redjax.models import Model, load
 from redjax.presets import TASKS, preset_settings, resolve
 
-_EVALUATION_KEYS = ("data.", "stego.", "seed", "precision", "batch_size", "out")
+_EVALUATION_KEYS = ("data.", "stego.", "seed", "precision", "batch_size", "out", "model.learned")
 
 
 def train(

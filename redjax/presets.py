@@ -31,6 +31,16 @@ TASKS = {
         "DetectionTask",
         {"train/loss": "training loss", "val/p_e": "validation $P_E$"},
     ),
+    "hiding": TaskKind(
+        "hiding",
+        "HidingConfig",
+        "HidingTask",
+        {
+            "train/loss": "training loss",
+            "val/container_psnr": "validation container, dB",
+            "val/secret_psnr": "validation secret, dB",
+        },
+    ),
 }
 
 

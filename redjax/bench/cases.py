@@ -1,6 +1,6 @@
 """What `redjax bench` times: the code that training and scoring run, on the sample pictures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,14 @@ from redjax.detect import scoring
 from redjax.detect.models import NETWORKS
 from redjax.detect.task import DetectionTask
 from redjax.engine.step import Stepper, data_mesh
+from redjax.hiding import messages
+from redjax.hiding.config import PAPER
+from redjax.hiding.containers import Codec
+from redjax.hiding.evaluation import paper_scheme
+from redjax.hiding.paper import PaperSystem
+from redjax.hiding.pictures import Picture
+from redjax.hiding.profiles import PROFILES
+from redjax.hiding.task import HidingTask
 from redjax.presets import preset_settings, resolve
 
 Figures = dict[str, Any]
@@ -57,7 +65,39 @@ def _detector_task(name: str, size: int, settings: dict[str, Any]) -> DetectionT
     return DetectionTask(resolve(preset_settings("rednet") | settings | own))
 
 
-_CASES = dict.fromkeys(NETWORKS, (_detector_task, _detection))
+def _hiding(task: HidingTask, variables: Any, seconds: float) -> Figures:
+    """One call hides, and then reveals, each pair of a batch."""
+    system, batch = task.config.model.build(task.config.precision), task.batch(0)
+    pairs = list(zip(batch["carrier"], batch["secret"], strict=True))
+
+    def round_trips() -> list[Any]:
+        if isinstance(system, PaperSystem):
+            return [scheme.reveal(scheme.hide(*pair)) for pair in pairs]
+        hidden = [messages.hide(codec, Picture(a), Picture(b), "") for a, b in pairs]
+        return [messages.reveal([codec], each.container, "") for each in hidden]
+
+    if isinstance(system, PaperSystem):
+        scheme = paper_scheme(system, variables)
+    else:
+        codec = Codec(system, variables)
+    floats = [batch[name].astype(np.float32) for name in ("carrier", "secret")]
+    return {
+        "mode": "infer",
+        "gflops": gigaflops(system.apply, variables, *floats),
+        **compilation(jax.jit(system.apply), variables, *(x[:1] for x in floats)),
+        "seconds": median_seconds(round_trips, seconds),
+    }
+
+
+def _hiding_task(name: str, size: int, settings: dict[str, Any]) -> HidingTask:
+    own = {"crop": size, "data.path": "samples:colour", "attacks": "clean"}
+    return HidingTask(resolve(preset_settings(name) | settings | own))
+
+
+_CASES: dict[str, tuple[Callable, Callable]] = {
+    **dict.fromkeys(NETWORKS, (_detector_task, _detection)),
+    **dict.fromkeys([*PROFILES, PAPER], (_hiding_task, _hiding)),
+}
 
 
 def benchmark(
@@ -69,7 +109,7 @@ def benchmark(
 ) -> Iterator[Figures]:
     """Time inference and training of each named network, for about `seconds` each.
 
-    `gflops` is per image and `latency_ms` per batch.
+    `gflops` is per image and `latency_ms` per batch. A carrier and its secret are two images.
     """
     require(32 <= size <= 2048 and size % 8 == 0, "size", size, "a multiple of 8, from 32 to 2048")
     cases = [choose(_CASES, name, "network") for name in names]

@@ -25,6 +25,8 @@ Words = Annotated[list[str] | None, Argument(metavar="[key=value]...", show_defa
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace existing files.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Key = Annotated[str | None, Option(envvar="REDJAX_KEY", help="Without it, nothing can be found.")]
+AskKey = Annotated[bool, Option("--ask-key", help="Type the key at a prompt.")]
 
 
 @app.callback()
@@ -98,6 +100,41 @@ def embed(
         )
     if len(rates) < len(records):
         raise ValueError(f"{len(records) - len(rates)} of {len(records)} files were refused")
+
+
+@app.command()
+def hide(
+    carrier: Annotated[Path, Argument(help="The picture that is shown.")],
+    secret: Annotated[Path, Argument(help="The picture that is hidden.")],
+    path: Output,
+    key: Key = None,
+    ask_key: AskKey = False,
+    model: Annotated[str, Option(help="dra; dra_robust to survive JPEG; a run or a file.")] = "dra",
+    force: Force = False,
+) -> None:
+    """Hide one picture in another. This hides, and is not encryption."""
+    key = typer.prompt("Key", hide_input=True, confirmation_prompt=True, err=True) if ask_key else key
+    hidden = redjax.hide_file(carrier, secret, path, key, model, force)
+    print(f"container PSNR {hidden.container_psnr:.2f} dB, secret PSNR {hidden.secret_psnr:.2f} dB")
+
+
+@app.command()
+def reveal(
+    container: Annotated[Path, Argument(help="A picture that hide wrote.")],
+    path: Output,
+    key: Key = None,
+    ask_key: AskKey = False,
+    model: Annotated[str | None, Option(help="Needed only for a model of your own.")] = None,
+    force: Force = False,
+) -> None:
+    """Get a hidden picture back. The exit status is 1 if there is none."""
+    key = typer.prompt("Key", hide_input=True, err=True) if ask_key else key
+    try:
+        secret = redjax.reveal_file(container, path, key, model, force)
+    except redjax.NoSecretError as error:
+        log.info("%s", error)
+        raise typer.Exit(1) from error
+    print(f"wrote a {secret.shape[1]}x{secret.shape[0]} secret to {output.printable(str(path))}")
 
 
 @app.command()

@@ -59,8 +59,25 @@ def _print_detection(results: dict[str, Any]) -> None:
     print_table([("", "value", "95% interval"), *rows])
 
 
+def _print_hiding(results: dict[str, Any]) -> None:
+    size = f"scaled to {results['resize']} px (data.resize)" if results["resize"] else "at their own size"
+    print(f"{results['pairs']} pairs, {size}. Under attack: the secret's PSNR; not found is 0 dB.")
+    labels = {"lsb": "4-bit LSB", "jpeg_in_lsb": "JPEG in 2 low bits"}
+    schemes = {results["model"]: results} | {labels[k]: v for k, v in results["baselines"].items()}
+    clean = [
+        (f"{pair} {name.upper()}", *(format(s[pair][name], spec) for s in schemes.values()))
+        for pair in ("container", "secret")
+        for name, spec in {"psnr": ".2f", "ssim": ".4f", "mse": ".2f", "ape": ".2f"}.items()
+    ]
+    attacked = [
+        (row, *(f"{s['attacks'][row]['psnr']:.2f}" for s in schemes.values()))
+        for row in results["attacks"]
+    ]
+    print_table([("", *schemes), *clean, *attacked])
+
+
 def print_evaluation(results: dict[str, Any]) -> None:
-    {"detect": _print_detection}[results["task"]](results)
+    {"detect": _print_detection, "hiding": _print_hiding}[results["task"]](results)
     for path in results["plots"]:
         print("plot:", printable(path))
 

@@ -1,0 +1,1 @@
+"""Hiding an image in an image: networks, attacks, training, hide and reveal."""

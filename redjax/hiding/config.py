@@ -1,0 +1,64 @@
+"""The keys of a hiding run."""
+
+import dataclasses
+
+import jax.numpy as jnp
+
+from redjax.config import choose, require
+from redjax.data.config import DataConfig
+from redjax.engine.config import TrainConfig
+from redjax.hiding.attacks import ATTACKS
+from redjax.hiding.paper import Arrangement, PaperSystem
+from redjax.hiding.profiles import PROFILES
+from redjax.hiding.system import System
+
+PAPER = "dra_paper"
+
+
+@dataclasses.dataclass(frozen=True)
+class HidingModelConfig:
+    """The `model.*` keys. `PaperSystem` and `System` say which each of them uses."""
+
+    name: str = "dra"
+    width: int = 64
+    dense: bool = True
+    dra: bool = True
+    layout: Arrangement = "aligned"
+    psnr: float = 41.5
+    learned: bool = True
+
+    def __post_init__(self) -> None:
+        choose(dict.fromkeys([*PROFILES, PAPER]), self.name, "model.name")
+        require(2 <= self.width <= 512, "model.width", self.width, "from 2 to 512")
+        require(25 <= self.psnr <= 50, "model.psnr", self.psnr, "from 25 to 50")
+
+    def build(self, precision: str = "float32") -> System | PaperSystem:
+        dtype = jnp.dtype(precision)
+        if self.name == PAPER:
+            return PaperSystem(self.width, self.dense, self.dra, self.layout, dtype)
+        profile = PROFILES[self.name]
+        return System(profile, self.psnr, self.width, self.dense, self.dra, self.learned, dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class HidingConfig(TrainConfig):
+    """Training a hiding model.
+
+    Attributes:
+        crop: The side of the squares that training cuts from each image.
+        attacks: The steps take these in turn. Name one twice to weigh it more.
+    """
+
+    task: str = "hiding"
+    crop: int = 256
+    attacks: list[str] = dataclasses.field(default_factory=lambda: ["clean"])
+    data: DataConfig = dataclasses.field(default_factory=DataConfig)
+    model: HidingModelConfig = dataclasses.field(default_factory=HidingModelConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        smallest = 32 if self.model.name == PAPER else 128
+        fits = self.crop >= smallest and self.crop % 16 == 0
+        require(fits, "crop", self.crop, f"a multiple of 16, from {smallest}")
+        for name in self.attacks or [""]:
+            choose(ATTACKS, name, "attack")
