@@ -17,10 +17,12 @@ class DetectConfig(TrainConfig):
 
     Attributes:
         crop: The side of the squares that training cuts from each image.
+        map_weight: On the loss of the map of changes, for a network that gives one.
     """
 
     task: str = "detect"
     crop: int = 64
+    map_weight: float = 5.0
     data: DataConfig = dataclasses.field(default_factory=DataConfig)
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     stego: StegoConfig = dataclasses.field(default_factory=StegoConfig)

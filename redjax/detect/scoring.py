@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from redjax.data.planes import Plane
-from redjax.detect.models import REDNet
+from redjax.detect.models import Network
 from redjax.engine.task import Variables
 from redjax.ops import dct
 
@@ -35,17 +35,17 @@ def network_input(values: Array, table: Array | None) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _moments(network: REDNet, values: Array, table: Array | None, _: Array) -> Array:
-    return network.moments(network_input(values, table))
+def _moments(network: Network, values: Array, table: Array | None, _: Array) -> Array:
+    return network.moments(network_input(values, table), table)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def tile_scores(
-    network: REDNet, variables: Variables, values: Array, table: Array | None, moments: Array
+    network: Network, variables: Variables, values: Array, table: Array | None, moments: Array
 ) -> Array:
     """The log odds [N] that each of a batch of tiles is stego."""
     logits = jax.numpy.asarray(
-        network.apply(variables, network_input(values, table), moments=moments)
+        network.apply(variables, network_input(values, table), moments=moments, table=table)
     )
     return logits[:, 1] - logits[:, 0]
 
@@ -71,7 +71,7 @@ def _over_tiles(
     return [np.array(rows) for rows in results]
 
 
-def plane_moments(network: REDNet, planes: Sequence[Plane]) -> np.ndarray:
+def plane_moments(network: Network, planes: Sequence[Plane]) -> np.ndarray:
     """The network's `moments` [N, 2] of each whole plane."""
     tiles = _over_tiles(functools.partial(_moments, network), planes, np.zeros(len(planes)))
     pooled = [(m[:, 0].mean(), m[:, 1].mean() + m[:, 0].var()) for m in tiles]
@@ -91,7 +91,7 @@ def _chunks(images: Iterable[Sequence[Plane]]) -> Iterator[list[Sequence[Plane]]
 
 
 def score_images(
-    network: REDNet, variables: Variables, images: Iterable[Sequence[Plane]]
+    network: Network, variables: Variables, images: Iterable[Sequence[Plane]]
 ) -> np.ndarray:
     """The log odds that each image, given as its planes, is stego.
 

@@ -14,10 +14,18 @@ from redjax.detect.config import SMALLEST_SIDE, DetectConfig
 from redjax.detect.evaluation import open_dataset, score_pairs
 from redjax.detect.pairs import Pairs
 from redjax.engine.task import Batch, Variables
+from redjax.ops import dct
 
 log = logging.getLogger(__name__)
 
 _CHANCE_ERROR = 0.4
+
+
+def _map_loss(logits: Array, images: Array, table: Array | None) -> Array:
+    """The cross-entropy of each element's change, for covers and stegos [N, H, W] in turn."""
+    values = images if table is None else jax.vmap(dct.quantise)(images, table)
+    changes = jnp.sign(values - values[::2].repeat(2, 0))
+    return optax.softmax_cross_entropy(logits, jax.nn.one_hot(changes + 1, 3)).mean()
 
 
 class DetectionTask:
@@ -32,7 +40,9 @@ class DetectionTask:
         self.pairs = Pairs(config, self.dataset, self._train)
 
     def init(self, key: Array) -> Variables:
-        return dict(self._network.init(key, jnp.zeros((1, SMALLEST_SIDE, SMALLEST_SIDE, 1))))
+        blank = jnp.zeros((1, SMALLEST_SIDE, SMALLEST_SIDE, 1))
+        table = jnp.ones((1, 8, 8)) if self.dataset.coefficients else None
+        return dict(self._network.init(key, blank, table=table))
 
     def batch(self, step: int) -> Batch:
         return self.pairs.batch(step)
@@ -43,16 +53,24 @@ class DetectionTask:
         with jax.named_scope("embed"):
             pairs = self.pairs.images(batch, key)
         # A pair stays on one device, because its two images are neighbours in the batch.
+        images = pairs.reshape(-1, *pairs.shape[2:])
+        table = batch["table"].repeat(2, 0) if "table" in batch else None
         logits, collections = self._network.apply(
             variables,
-            pairs.reshape(-1, *pairs.shape[2:]),
+            images,
             train=True,
             moments=batch["moments"].repeat(2, 0),
-            mutable=["batch_stats"],
+            table=table,
+            mutable=["batch_stats", "intermediates"],
         )
         labels = jnp.arange(len(logits)) % 2
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-        return loss, (dict(collections), {"error": (logits.argmax(-1) != labels).mean()})
+        figures = {"error": (logits.argmax(-1) != labels).mean()}
+        collections = dict(collections)
+        for predicted in collections.pop("intermediates", {}).get("changes", ()):
+            figures["map_loss"] = _map_loss(predicted, images[..., 0], table)
+            loss += self.config.map_weight * figures["map_loss"]
+        return loss, (collections, figures)
 
     def validate(self, variables: Variables) -> dict[str, float]:
         covers, stegos = score_pairs(self.config, variables, self.dataset, self._validation)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from redjax.ops import winograd
@@ -39,6 +40,18 @@ def plain_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     )
 
 
+def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
+    """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
+    return lax.conv_general_dilated(
+        jnp.asarray(x),
+        kernel,
+        window_strides=(1, 1),
+        padding="VALID",
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision=lax.Precision.HIGHEST,
+    )
+
+
 def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     """`plain_conv`, by the fastest route for this shape and backend."""
     size, _, inputs, outputs = kernel.shape
@@ -46,6 +59,10 @@ def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
         return plain_conv(x, kernel, stride)
     if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
+    if size == stride == 2:
+        n, h, w, _ = x.shape
+        rows = x[:, : h // 2 * 2, : w // 2 * 2].reshape(n, h // 2, 2, w // 2, 2 * inputs)
+        return rows.swapaxes(2, 3).reshape(n, h // 2, w // 2, -1) @ kernel.reshape(-1, outputs)
     # XLA's CPU convolution is slower in bfloat16 than in float32.
     operands = x.astype(jnp.float32), kernel.astype(jnp.float32)
     if size == 3 and stride == 1 and min(inputs, outputs) >= _GRADIENT_CHANNELS and _one_shard():

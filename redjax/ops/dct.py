@@ -43,6 +43,21 @@ def decompress(coefficients: Array, table: Array) -> Array:
     return pixels.reshape(h // 8, w // 8, 8, 8).swapaxes(1, 2).reshape(h, w) + 128
 
 
+def transform(images: Array) -> Array:
+    """The block DCT of each channel of images [N, H, W, C]."""
+    n, h, w, c = images.shape
+    matrix = basis().astype(np.float32)
+    x = jnp.matmul(matrix, images.reshape(-1, 8, w * c), precision=lax.Precision.HIGHEST)
+    x = jnp.matmul(x.reshape(-1, 8 * c), np.kron(matrix.T, np.eye(c, dtype="f")), precision=lax.Precision.HIGHEST)
+    return x.reshape(n, h, w, c)
+
+
+def quantise(pixels: Array, table: Array) -> Array:
+    """Invert `decompress`."""
+    modes = transform(pixels[None, ..., None] - 128)[0, ..., 0]
+    return jnp.round(modes / tiled(table.astype(jnp.float32), pixels.shape))
+
+
 def decode(coefficients: Array, table: Array) -> Array:
     """Quantised coefficients [H, W] to the very pixels that libjpeg gives, as int32."""
     x = coefficients.astype(jnp.int32) * tiled(table.astype(jnp.int32), coefficients.shape)

@@ -73,6 +73,12 @@ def juniward_cost(cover: Cover, fix_off_by_one: bool = False) -> Array:
     """
     assert cover.table is not None
     pixels = dct.decode(cover.values, cover.table).astype(jnp.float32)
+    return cost_of_modes(cover, pixels, fix_off_by_one)
+
+
+def cost_of_modes(cover: Cover, pixels: Array, fix_off_by_one: bool = False) -> Array:
+    """`juniward_cost`, given the cover's decompressed `pixels` [H, W]."""
+    assert cover.table is not None
     padded = cover.mirror(pixels, REACH + 2)
     padded = padded[2:-1, 2:-1] if fix_off_by_one else padded[3:, 3:]
     magnitudes = _magnitudes(padded, _JPEG_BANK)

@@ -7,7 +7,10 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from redjax.config import choose, require
+from redjax.detect.models.lite import REDNetLite
 from redjax.detect.models.rednet import REDNet
+
+Network = REDNet | REDNetLite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +30,7 @@ class ModelConfig:
         require(0 < self.width <= 8, "model.width", self.width, "above 0 and at most 8")
         require(0 < self.epsilon <= 1e12, "model.epsilon", self.epsilon, "above 0")
 
-    def build(self, precision: str = "float32") -> REDNet:
+    def build(self, precision: str = "float32") -> Network:
         return NETWORKS[self.name](self, jnp.dtype(precision))
 
 
@@ -40,7 +43,8 @@ def _srnet(config: ModelConfig, dtype: DTypeLike) -> REDNet:
     return _rednet(config, dtype).clone(siem=False, instance_norm=False, sidm=False)
 
 
-NETWORKS: dict[str, Callable[[ModelConfig, DTypeLike], REDNet]] = {
+NETWORKS: dict[str, Callable[[ModelConfig, DTypeLike], Network]] = {
     "rednet": _rednet,
+    "rednet_lite": lambda config, dtype: REDNetLite(config.width, dtype),
     "srnet": _srnet,
 }

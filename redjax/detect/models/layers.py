@@ -3,10 +3,10 @@
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from redjax.ops import haar
-from redjax.ops.conv import conv
+from redjax.ops.conv import conv, residuals
 from redjax.ops.filters import srm_kernels
 from redjax.ops.norm import batch_norm, normalise
 
@@ -96,11 +96,4 @@ class FirstConvNorm(ConvNorm):
         padded = jnp.pad(
             x, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect" if self.highpass else "constant"
         )
-        return lax.conv_general_dilated(
-            padded,
-            kernel,
-            window_strides=(1, 1),
-            padding="VALID",
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision=lax.Precision.HIGHEST,
-        )
+        return residuals(padded, kernel)

@@ -61,14 +61,14 @@ class REDNet(nn.Module):
         images = images.astype(jnp.float32)
         return siem(images) if self.siem else images
 
-    def moments(self, images: Array) -> Array:
+    def moments(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] by which the instance norm divides each image."""
         enhanced = self._enhance(images)
         return jnp.stack([enhanced.mean((1, 2, 3)), enhanced.var((1, 2, 3))], -1)
 
     @nn.compact
     def __call__(
-        self, images: Array, *, train: bool = False, moments: Array | None = None
+        self, images: Array, *, train: bool = False, moments: Array | None = None, table: Array | None = None
     ) -> Array:
         """Return the logits [N, 2] of cover and stego.
 
@@ -76,6 +76,7 @@ class REDNet(nn.Module):
             images: [N, H, W, 1], from 32 px, in stored grey levels (0..255 for 8 bits).
             train: Use and update the batch's statistics.
             moments: When `images` are crops, the `moments` of the whole images.
+            table: Not used: JPEG images are told apart by their pixels alone.
         """
 
         def scaled(channels: int) -> int:

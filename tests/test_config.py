@@ -1,0 +1,62 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from redjax.presets import preset_settings, resolve
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_preset_is_valid_and_shows_its_command(path):
+    assert resolve(preset_settings(path.stem)).steps > 0
+    assert "python train.py" in path.read_text()
+
+
+def test_the_paper_preset_is_the_papers_recipe():
+    config = resolve(preset_settings("rednet_paper"))
+    assert (config.steps, config.batch_size, config.crop) == (400_000, 16, 256)
+    assert (config.optimizer.name, config.optimizer.learning_rate) == ("adamax", 1e-3)
+    assert (config.model.highpass, config.model.epsilon) == (False, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rednett"], "Did you mean rednet?"),
+        (["rednet", "stego.paylod=0.4"], "Did you mean stego.payload?"),
+        (["rednet", "payload=0.4"], "Did you mean stego.payload?"),
+        (["rednet", "stego.method=s-uniward"], "Did you mean suniward?"),
+        (["rednet", "precision=bfloat"], "Did you mean bfloat16?"),
+        (["rednet", "stego.payload=4"], "at most 1.58"),
+        (["rednet", "stego.payload=0,4"], "such as 0.4"),
+        (["rednet", "stego.method=hill,uerd"], "all spatial or all JPEG"),
+        (["rednet", "batch_size=7"], "even"),
+        (["rednet", "steps=many"], "steps=many is not possible"),
+        (["rednet", "steps"], "expected key=value"),
+        (["rednet"], "data.path=FOLDER"),
+        (["rednet", "data.path=missing"], "is not a folder"),
+    ],
+)
+def test_mistakes_fail_with_advice_and_leave_nothing(cli, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    status, _, messages = cli("train", *arguments)
+    assert status == 2
+    assert message in messages
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(tmp_path, encoding):
+    text = "base: rednet\r\nout: 007\r\nstego:\r\n  payload: [0.1, 0.2]\r\noptimizer.learning_rate: 1e-4\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    config = resolve(preset_settings(tmp_path / "mine.yaml"))
+    assert (config.out, config.stego.payload) == ("007", [0.1, 0.2])
+    assert (config.optimizer.learning_rate, config.model.highpass) == (1e-4, True)
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    code = "import os, sys; e = dict(os.environ); import redjax.cli; print(e == os.environ, 'numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).split() == [b"True", b"False"]

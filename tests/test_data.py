@@ -1,0 +1,153 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import redjax
+from redjax.data.config import DataConfig
+from redjax.data.dataset import Dataset, shuffled
+from redjax.io import jpeg
+from redjax.presets import preset_settings, resolve
+from tests.files import TINY, dicom, save, save_dicom, words
+
+
+def dataset(folder, coefficients=False, **settings):
+    return Dataset(DataConfig(str(folder), **settings), coefficients)
+
+
+def names(items):
+    return [item.name for item in items]
+
+
+def test_a_flat_folder_is_split_7_2_1_by_patient(covers, caplog):
+    data = dataset(covers)
+    patients = [{name[:8] for name in names(items)} for items in data.splits.values()]
+    assert [len(group) for group in patients] == [14, 4, 2]
+    assert len(set.union(*patients)) == 20
+    data.to_train(32)
+    assert "40 images grouped by the file-name pattern" in caplog.text
+
+
+def test_dicom_is_split_by_patient_id(tmp_path, tiles):
+    for number, tile in enumerate(tiles):
+        save_dicom(tmp_path / f"IM{number}", dicom(tile[None], 8, patient=f"p{number % 10}"))
+    splits = dataset(tmp_path).splits.values()
+    assert [len({item.patient for item in items}) for items in splits] == [7, 2, 1]
+
+
+def test_untidy_folders(tmp_path, tiles, camera, caplog):
+    save(tmp_path / "Train/deep/a.PNG", tiles[0])
+    save(tmp_path / "Train/b.bmp", camera[:70, :99])
+    save(tmp_path / "Validation/c.png", tiles[1])
+    save(tmp_path / "TEST/d.png", tiles[2])
+    save(tmp_path / "TEST/copy.pgm", tiles[0])
+    (tmp_path / "Train/broken.png").write_bytes(b"")
+    (tmp_path / "Train/._b.bmp").write_bytes(b"resource fork")
+    (tmp_path / "Train/labels.csv").write_text("a,b")
+    (tmp_path / "Train/loop").symlink_to(tmp_path)
+    splits = [names(items) for items in dataset(tmp_path).splits.values()]
+    assert splits == [["Train/b.bmp", "Train/deep/a.PNG"], ["Validation/c.png"], ["TEST/d.png"]]
+    assert "1 unusable files: Train/broken.png (the file is empty)" in caplog.text
+    assert "TEST/copy.pgm = Train/deep/a.PNG" in caplog.text
+
+
+def test_ready_made_pairs_are_matched_by_name(tmp_path, tiles, caplog):
+    for path, tile in zip(["cover/A.png", "stego/a.pgm", "cover/b.png", "stego/c.png"], tiles, strict=False):
+        save(tmp_path / path, tile)
+    data = dataset(tmp_path)
+    assert names(data.cache.items) == ["cover/A.png"]
+    np.testing.assert_array_equal(data.cache.plane(0, stego=True).values, tiles[1])
+    assert "2 unmatched files: cover/b.png, stego/c.png" in caplog.text
+    with pytest.raises(ValueError, match="destroy"):
+        dataset(tmp_path, resize=32)
+
+
+def test_the_cache_is_private_and_notices_changes_and_damage(tmp_path, tiles, monkeypatch):
+    monkeypatch.setenv("REDJAX_CACHE", str(tmp_path / "cache"))
+    for tile in tiles[:2]:
+        save(tmp_path / "in/a.bmp", tile)
+        np.testing.assert_array_equal(dataset(tmp_path / "in").cache.plane(0).values, tile)
+    (stored,) = (tmp_path / "cache").rglob("planes.bin")
+    assert stored.parent.parent.stat().st_mode & 0o077 == 0
+    stored.write_bytes(b"short")
+    np.testing.assert_array_equal(dataset(tmp_path / "in").cache.plane(0).values, tiles[1])
+
+
+@pytest.mark.parametrize("name", ["bilinear", "lanczos"])
+def test_resizing_uses_the_named_filter(tmp_path, camera, name):
+    save(tmp_path / "a.png", camera[:256])
+    wanted = PIL.Image.fromarray(camera[:256]).resize((128, 64), PIL.Image.Resampling[name.upper()])
+    plane = dataset(tmp_path, resize=64, resize_filter=[name]).cache.plane(0)
+    np.testing.assert_array_equal(plane.values, wanted)
+
+
+def test_the_jpeg_domain_keeps_real_files_and_compresses_bitmaps(tmp_path, tiles):
+    save(tmp_path / "a.jpg", tiles[0], quality=90)
+    save(tmp_path / "b.png", tiles[0])
+    cache = dataset(tmp_path, coefficients=True, jpeg_quality=[60]).cache
+    for number, quality in enumerate((90, 60)):
+        coefficients, table = jpeg.luminance(jpeg.compress(tiles[0], quality))
+        np.testing.assert_array_equal(cache.plane(number).values, coefficients)
+        np.testing.assert_array_equal(cache.plane(number).table, table)
+
+
+@pytest.mark.parametrize(
+    ("preset", "name"), [("chestxray14", "images_001/images/00000001_000.png"), ("bossbase", "1.pgm")]
+)
+def test_presets_read_the_public_layouts(tmp_path, camera, preset, name):
+    save(tmp_path / name, camera)
+    save(tmp_path / "figure.jpg", camera)
+    cache = Dataset(resolve(preset_settings(preset) | {"data.path": tmp_path}).data).cache
+    assert (names(cache.items), cache.shapes.tolist()) == ([name], [[256, 256]])
+
+
+def test_each_epoch_takes_every_example_once():
+    taken = [index for step in range(10) for index in shuffled(0, step, 3, 15)]
+    assert sorted(taken[:15]) == sorted(taken[15:]) == list(range(15))
+    assert taken[:15] != taken[15:]
+
+
+def test_scoring_never_includes_what_a_run_has_seen(covers, tmp_path):
+    folder = shutil.copytree(covers, tmp_path / "covers")
+    before = dataset(folder)
+    seen = {name[:8] for name in names(before.splits["train"] + before.splits["val"])}
+    for item in before.splits["test"][:2]:
+        (folder / item.name).unlink()
+    assert {name[:8] for name in names(dataset(folder).splits["test"])} & seen
+    assert not {name[:8] for name in names(dataset(folder).to_score(32, before.marks()))} & seen
+
+
+BUILD_TFDS = """
+import pathlib, sys
+import tensorflow_datasets as tfds
+
+class Tiles(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = tfds.features.FeaturesDict({"image": tfds.features.Image(shape=(None, None, 1))})
+        return tfds.core.DatasetInfo(builder=self, features=features)
+
+    def _split_generators(self, _):
+        paths = sorted(pathlib.Path(sys.argv[1]).iterdir())
+        return {"train": self._generate_examples(paths[:30]), "test": self._generate_examples(paths[30:])}
+
+    def _generate_examples(self, paths):
+        return ((path.name, {"image": path.read_bytes()}) for path in paths)
+
+tfds.core.utils.gcs_utils._is_gcs_disabled = True
+Tiles(file_format="array_record").download_and_prepare()
+"""
+
+
+def test_a_tensorflow_datasets_data_set_trains(covers, tmp_path, monkeypatch, cli):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    (tmp_path / "build.py").write_text(BUILD_TFDS)
+    subprocess.run([sys.executable, tmp_path / "build.py", covers], check=True)
+    status, _, messages = cli("train", "rednet", "data.path=tfds:tiles", f"out={tmp_path}/run", *words(TINY))
+    assert status == 0, messages
+    assert redjax.evaluate(tmp_path / "run")["covers"] == 10
+    assert "tensorflow" not in sys.modules

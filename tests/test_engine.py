@@ -1,0 +1,159 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+
+import redjax
+from redjax.engine.config import OptimizerConfig, TrainConfig
+from redjax.engine.loop import fit
+from redjax.engine.run import Run
+from redjax.engine.step import Stepper, data_mesh, schedule
+from redjax.io.files import sole_writer
+from redjax.io.model_file import read_model
+from tests.files import TINY, words
+
+ROOT = Path(__file__).parents[1]
+
+
+class Line:
+    """Fits y = 3 x. The engine needs to know no more of a model than this."""
+
+    def __init__(self, poisoned=(), objectives=(), interrupt_at=None):
+        self.poisoned, self.objectives, self.interrupt_at = poisoned, list(objectives), interrupt_at
+
+    def init(self, key):
+        return {"params": {"slope": jnp.ones((1, 1))}}
+
+    def batch(self, step):
+        if step == self.interrupt_at:
+            os.kill(os.getpid(), signal.SIGINT)
+        return {"x": np.full((8, 1), np.nan if step in self.poisoned else step + 1, np.float32)}
+
+    def loss(self, variables, batch, key):
+        return jnp.mean((batch["x"] @ variables["params"]["slope"] - 3 * batch["x"]) ** 2), ({}, {})
+
+    def validate(self, variables):
+        return {"objective": self.objectives.pop(0) if self.objectives else 0}
+
+    def describe(self):
+        return {}
+
+
+def slope_after(task, config):
+    stepper = Stepper(task, config, data_mesh(config.batch_size))
+    state = stepper.initial_state()
+    for step in range(config.steps):
+        state, _ = stepper(state, stepper.batch(step))
+    return state["variables"]["params"]["slope"].item(), int(state["skipped"])
+
+
+@pytest.mark.parametrize("name", ["Adamax", "Adam", "AdamW"])
+def test_optimisers_match_pytorch(name):
+    settings = OptimizerConfig(name.lower(), 0.1, "constant", weight_decay=0.5, clip=20)
+    slope = torch.ones((), requires_grad=True)
+    theirs = getattr(torch.optim, name)([slope], lr=0.1, weight_decay=0.5)
+    for x in range(1, 6):
+        theirs.zero_grad()
+        ((x * slope - 3 * x) ** 2).backward()
+        torch.nn.utils.clip_grad_norm_([slope], 20)
+        theirs.step()
+    assert slope_after(Line(), TrainConfig(steps=5, optimizer=settings))[0] == pytest.approx(slope.item(), 1e-4)
+
+
+def test_schedules():
+    step = schedule(OptimizerConfig(schedule="step"), 100)
+    np.testing.assert_allclose([step(0), step(79), step(80)], [1e-3, 1e-3, 1e-4], rtol=1e-5)
+    cosine = schedule(OptimizerConfig(warmup=0.2), 100)
+    np.testing.assert_allclose([cosine(20), cosine(60), cosine(100)], [1e-3, 5e-4, 0], atol=1e-8)
+    assert 0 < cosine(0) < cosine(10) < cosine(20)
+
+
+def test_a_step_that_is_not_finite_is_skipped_and_counted():
+    before, _ = slope_after(Line(), TrainConfig(steps=2, optimizer=OptimizerConfig(schedule="constant")))
+    config = TrainConfig(steps=3, optimizer=OptimizerConfig(schedule="constant"))
+    assert slope_after(Line(poisoned=[2]), config) == (before, 1)
+
+
+def test_the_best_model_is_kept_across_ctrl_c(tmp_path):
+    config, run = TrainConfig(steps=16, validate_every=2), Run(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        fit(Line(objectives=[5, 1, 7, 7, 7, 7], interrupt_at=8), config, run)
+    fit(Line(objectives=[2] * 8), config, run)
+    assert read_model(run.model)[1]["step"] == 4
+    assert [r["step"] for r in run.history() if "val/objective" in r] == list(range(2, 17, 2))
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    config, run = TrainConfig(steps=4, validate_every=2), Run(tmp_path)
+    fit(Line(), config, run)
+    for path in (run.checkpoints / "4").rglob("manifest.ocdbt"):
+        path.write_bytes(b"damaged")
+    with pytest.raises(ValueError, match="checkpoints/4 is damaged"):
+        fit(Line(), config, run)
+
+
+FOUR_DEVICES = """
+import json, sys
+import chex, jax
+from redjax.detect.task import DetectionTask
+from redjax.engine.step import Stepper, data_mesh
+from redjax.presets import preset_settings, resolve
+
+config = resolve(preset_settings("rednet") | json.loads(sys.argv[1]))
+task, results = DetectionTask(config), []
+for count in (1, 4):
+    stepper = Stepper(task, config, data_mesh(config.batch_size, jax.devices()[:count]))
+    batch = stepper.batch(0)
+    assert len(batch["values"].sharding.device_set) == count
+    state, metrics = jax.device_get(stepper(stepper.initial_state(), batch))
+    # Adam's first moment is the gradient; its step is only the gradient's sign.
+    results.append((metrics, state["optimizer"][1].mu, state["variables"]["batch_stats"], state["variables"]["params"]["classify"]))
+chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
+"""
+
+
+def test_four_devices_give_one_devices_update(covers):
+    settings = json.dumps(TINY | {"data.path": str(covers)})
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
+    subprocess.run([sys.executable, "-c", FOUR_DEVICES, settings], env=environment, cwd=ROOT, check=True)
+
+
+def test_a_killed_run_resumes_to_the_uninterrupted_result(covers, tmp_path):
+    settings = TINY | {"data.path": covers}
+    whole = redjax.train("rednet", settings | {"out": tmp_path / "whole"})
+    command = [sys.executable, ROOT / "train.py", "rednet", *words(settings), f"out={tmp_path}/killed"]
+    with subprocess.Popen(command) as process:
+        while not (tmp_path / "killed/checkpoints/3").exists() and process.poll() is None:
+            time.sleep(0.002)
+        process.kill()
+    assert not (tmp_path / "killed/checkpoints/6").exists()
+    resumed = redjax.train("rednet", settings | {"out": tmp_path / "killed"})
+    chex.assert_trees_all_equal(*jax.device_get([resumed.variables, whole.variables]))
+    histories = [[record | {"seconds": 0} for record in m.run.history()] for m in (whole, resumed)]
+    assert histories[0] == histories[1]
+    assert list(resumed.run.tensorboard.glob("events.*"))
+
+
+def test_a_run_never_overwrites_anything_else(covers, tmp_path):
+    settings = TINY | {"data.path": covers, "out": tmp_path / "run"}
+    model = redjax.train("rednet", settings).run.model
+    stored = model.read_bytes()
+    with pytest.raises(ValueError, match=r"different run \(seed is 0 there and 1 here"):
+        redjax.train("rednet", settings | {"seed": 1})
+    with pytest.raises(ValueError, match="not a run"):
+        redjax.train("rednet", settings | {"out": tmp_path})
+    with sole_writer(tmp_path / "run"), pytest.raises(OSError, match="in use"):
+        redjax.train("rednet", settings)
+    redjax.train("rednet", settings)
+    assert model.read_bytes() == stored
+    assert str(covers).encode() not in stored

@@ -1,0 +1,80 @@
+import chex
+import jax
+import numpy as np
+import optax
+import pytest
+import pywt
+import torch
+
+from benchmarks import torch_rednet
+from redjax.config import flatten
+from redjax.detect.models import ModelConfig
+from redjax.detect.models.layers import siem
+
+
+def shapes(config, side=32, precision="float32"):
+    network = ModelConfig(**config).build(precision)
+    return jax.eval_shape(network.init_with_output, jax.random.key(0), np.zeros((2, side, side + 3, 1)))
+
+
+@pytest.mark.parametrize(
+    ("config", "count"),
+    [
+        ({}, 4_790_895),
+        ({"highpass": True}, 4_790_895),
+        ({"siem": False, "instance_norm": False}, 4_790_895),
+        ({"sidm": False}, 4_779_618),
+        ({"name": "srnet"}, 4_779_618),
+    ],
+)
+def test_parameter_counts_are_the_papers(config, count):
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes(config)[1]["params"])) == count
+
+
+@pytest.mark.parametrize("name", ["rednet", "rednet_lite"])
+@pytest.mark.parametrize(("side", "precision"), [(32, "float32"), (45, "bfloat16"), (256, "float32")])
+def test_any_size_gives_two_float32_logits(name, side, precision):
+    logits, _ = shapes({"name": name}, side, precision)
+    chex.assert_shape(logits, (2, 2))
+    chex.assert_type(logits, np.float32)
+
+
+def test_siem_adds_the_detail_bands(camera):
+    image = camera[:32, :48].astype(np.float32)
+    details = pywt.idwt2((None, pywt.dwt2(image, "haar")[1]), "haar")
+    np.testing.assert_allclose(siem(image[None, ..., None])[0, ..., 0], image + details, atol=1e-3)
+
+
+def test_logits_and_gradients_match_the_pytorch_twin(tiles):
+    network, random = ModelConfig().build(), np.random.default_rng(0)
+    images, labels = np.array(tiles[:4], np.float32)[..., None], np.arange(4) % 2
+
+    def draw(leaf):
+        if leaf.ndim == 1:
+            return random.uniform(0.5, 1, leaf.shape).astype(np.float32)
+        return random.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(np.float32)
+
+    variables = jax.tree.map(draw, shapes({})[1])
+    twin = torch_rednet.REDNet().double()
+    state = torch_rednet.state_from_flax(flatten(variables["params"]) | flatten(variables["batch_stats"]))
+    missing, unexpected = twin.load_state_dict(state, strict=False)
+    assert not unexpected
+    assert all(name.endswith("num_batches_tracked") for name in missing)
+    inputs = torch.from_numpy(images).permute(0, 3, 1, 2).double()
+    wanted = twin.eval()(inputs).detach()
+    np.testing.assert_allclose(jax.jit(network.apply)(variables, images), wanted, atol=1e-3)
+
+    def loss(params):
+        logits, updates = network.apply({**variables, "params": params}, images, train=True, mutable=True)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), (logits, updates)
+
+    grads, (logits, updates) = jax.jit(jax.grad(loss, has_aux=True))(variables["params"])
+    wanted = twin.train()(inputs)
+    np.testing.assert_allclose(logits, wanted.detach(), atol=1e-4)
+    mean = updates["batch_stats"]["enhance2"]["mean"]
+    np.testing.assert_allclose(mean, twin.enhance2[1].running_mean, atol=1e-5)
+    torch.nn.functional.cross_entropy(wanted, torch.from_numpy(labels)).backward()
+    ours = torch_rednet.state_from_flax(flatten(grads))
+    for name, parameter in twin.named_parameters():
+        # A ReLU whose input is within rounding of zero may fall on either side.
+        assert (ours[name] - parameter.grad).norm() <= 0.02 * parameter.grad.norm() + 1e-6, name
