@@ -32,7 +32,7 @@ LOOP_FILES = 100
 def calls(pixels):
     """For each method, a call of redjax and a call of conseal on one image."""
     data = jpeg.compress(pixels, 75)
-    values, table = jpeg.luminance(data)
+    values, table = jpeg.components(data)[0]
     decoded = jpeg.decode(data).frames[0][..., 0]
     blocks = values.reshape(len(values) // 8, 8, -1, 8).swapaxes(1, 2).copy()
     spatial = dict.fromkeys(("suniward", "wow", "hugo", "mipod", "hill"), (pixels,))

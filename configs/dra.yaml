@@ -1,7 +1,7 @@
 # The default hiding model, for containers that are kept as lossless files.
 #   python train.py dra data.path=DATA/photos
 task: hiding
-steps: 2500
+steps: 1500
 batch_size: 4
 validate_every: 500
 log_every: 50

@@ -18,6 +18,7 @@ _HOMES = {
     "read": "io.formats",
     "reveal": "conceal",
     "reveal_file": "conceal",
+    "scan": "scanner",
     "train": "api",
     "tune_process": "process",
 }

@@ -9,7 +9,16 @@ from redjax.config import flatten, suggestion, to_settings
 from redjax.models import Model, load
 from redjax.presets import TASKS, preset_settings, resolve
 
-_EVALUATION_KEYS = ("data.", "stego.", "seed", "precision", "batch_size", "out", "model.learned")
+_EVALUATION_KEYS = (
+    "data.",
+    "stego.",
+    "seed",
+    "precision",
+    "batch_size",
+    "out",
+    "containers",
+    "model.learned",
+)
 
 
 def train(
@@ -33,19 +42,19 @@ def train(
     run = Run(resolved.out or Path("runs", Path(config).stem or resolved.model.name))
     stored = dataclasses.asdict(dataclasses.replace(resolved, out=None))
     run.check_free(stored)
+    first = load(resolved.init).variables if resolved.init else None
     kind = TASKS[resolved.task]
     task = kind.part("task", kind.task)(resolved)
 
-    from redjax.engine.loop import fit
+    from redjax.engine.loop import finish, fit
     from redjax.report.plots import plot_curves
 
     with sole_writer(run.folder):
         run.start(stored, task.dataset.fingerprint(), task.dataset.marks())
-        fit(task, resolved, run)
+        fit(task, resolved, run, first)
+        finish(task, run)
         plot_curves(run.plots / "training.png", run.history(), kind.curves)
-    model = load(run.folder)
-    task.advise(model.description["validation"])
-    return model
+    return load(run.folder)
 
 
 def evaluate(

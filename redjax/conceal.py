@@ -1,13 +1,12 @@
 """Hiding and revealing, on arrays and on files."""
 
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from redjax.hiding import messages, pictures
+from redjax.hiding import messages, pictures, shipped
 from redjax.hiding.containers import Codec
 from redjax.hiding.messages import Hidden
 from redjax.hiding.profiles import PROFILES
@@ -21,26 +20,25 @@ ModelName = str | Path | Model
 
 def _codec(model: Model) -> Codec:
     if not isinstance(system := model.module, System):
-        raise ValueError(f"{model.config.model.name} cannot hide or reveal: use {' or '.join(PROFILES)}")
+        raise ValueError(
+            f"{model.config.model.name} cannot hide or reveal: use {' or '.join(PROFILES)}"
+        )
     return Codec(system, model.variables)
-
-
-@functools.cache
-def _shipped(name: str) -> Codec:
-    return _codec(load(name))
 
 
 def _codecs(model: ModelName | None) -> Iterator[Codec]:
     """The given model, or else each shipped one. Each is loaded only if it is reached."""
     if model is None:
-        yield from map(_shipped, PROFILES)
+        yield from map(shipped.codec, PROFILES)
     elif isinstance(model, str) and model in PROFILES:
-        yield _shipped(model)
+        yield shipped.codec(model)
     else:
         yield _codec(model if isinstance(model, Model) else load(model))
 
 
-def hide(carrier: ArrayLike, secret: ArrayLike, key: str | None = None, model: ModelName = "dra") -> np.ndarray:
+def hide(
+    carrier: ArrayLike, secret: ArrayLike, key: str | None = None, model: ModelName = "dra"
+) -> np.ndarray:
     """Hide one picture in another. This hides, and is not encryption.
 
     Args:
@@ -56,7 +54,9 @@ def hide(carrier: ArrayLike, secret: ArrayLike, key: str | None = None, model: M
     return messages.hide(next(_codecs(model)), *arrays, key or "").container
 
 
-def reveal(container: ArrayLike, key: str | None = None, model: ModelName | None = None) -> np.ndarray:
+def reveal(
+    container: ArrayLike, key: str | None = None, model: ModelName | None = None
+) -> np.ndarray:
     """The secret in a uint8 container: [H, W, 3], or [H, W] if it was grey.
 
     A shipped model is recognised from the pixels; any other has to be given.
@@ -64,7 +64,9 @@ def reveal(container: ArrayLike, key: str | None = None, model: ModelName | None
     Raises:
         NoSecretError: There is none for this key.
     """
-    return messages.reveal(_codecs(model), pictures.from_array(container, "container").rgb, key or "")
+    return messages.reveal(
+        _codecs(model), pictures.from_array(container, "container").rgb, key or ""
+    )
 
 
 def _output_path(output: str | Path, force: bool, *inputs: str | Path) -> Path:
@@ -94,7 +96,11 @@ def hide_file(
         return formats.decode(data).frames[0]
 
     hidden = messages.hide(
-        next(_codecs(model)), cover, pictures.read_picture(Path(secret), "secret"), key or "", stored
+        next(_codecs(model)),
+        cover,
+        pictures.read_picture(Path(secret), "secret"),
+        key or "",
+        stored,
     )
     write_atomically(path, data)
     return hidden
@@ -109,6 +115,8 @@ def reveal_file(
 ) -> np.ndarray:
     """`reveal`, from file to file."""
     path = _output_path(output, force, container)
-    secret = reveal(pictures.read_picture(Path(container), "container", upright=False).rgb, key, model)
+    secret = reveal(
+        pictures.read_picture(Path(container), "container", upright=False).rgb, key, model
+    )
     write_atomically(path, pictures.encode_picture(secret, path))
     return secret

@@ -9,7 +9,9 @@ from redjax.presets import preset_settings, resolve
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem
+)
 def test_every_preset_is_valid_and_shows_its_command(path):
     assert resolve(preset_settings(path.stem)).steps > 0
     assert "python train.py" in path.read_text()
@@ -40,7 +42,9 @@ def test_the_paper_preset_is_the_papers_recipe():
         (["rednet", "data.path=missing"], "is not a folder"),
     ],
 )
-def test_mistakes_fail_with_advice_and_leave_nothing(cli, tmp_path, monkeypatch, arguments, message):
+def test_mistakes_fail_with_advice_and_leave_nothing(
+    cli, tmp_path, monkeypatch, arguments, message
+):
     monkeypatch.chdir(tmp_path)
     status, _, messages = cli("train", *arguments)
     assert status == 2
@@ -50,7 +54,8 @@ def test_mistakes_fail_with_advice_and_leave_nothing(cli, tmp_path, monkeypatch,
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
-    text = "base: rednet\r\nout: 007\r\nstego:\r\n  payload: [0.1, 0.2]\r\noptimizer.learning_rate: 1e-4\r\n"
+    text = "base: rednet\r\nout: 007\r\nstego:\r\n  payload: [0.1, 0.2]\r\n"
+    text += "optimizer.learning_rate: 1e-4\r\n"
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     config = resolve(preset_settings(tmp_path / "mine.yaml"))
     assert (config.out, config.stego.payload) == ("007", [0.1, 0.2])
@@ -58,5 +63,9 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
-    code = "import os, sys; e = dict(os.environ); import redjax.cli; print(e == os.environ, 'numpy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).split() == [b"True", b"False"]
+    code = "import os, sys; e = dict(os.environ); import redjax.cli; "
+    code += "print(e == os.environ, 'numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).split() == [
+        b"True",
+        b"False",
+    ]

@@ -55,7 +55,9 @@ def test_untidy_folders(tmp_path, tiles, camera, caplog):
 
 
 def test_ready_made_pairs_are_matched_by_name(tmp_path, tiles, caplog):
-    for path, tile in zip(["cover/A.png", "stego/a.pgm", "cover/b.png", "stego/c.png"], tiles, strict=False):
+    for path, tile in zip(
+        ["cover/A.png", "stego/a.pgm", "cover/b.png", "stego/c.png"], tiles, strict=False
+    ):
         save(tmp_path / path, tile)
     data = dataset(tmp_path)
     assert names(data.cache.items) == ["cover/A.png"]
@@ -89,13 +91,14 @@ def test_the_jpeg_domain_keeps_real_files_and_compresses_bitmaps(tmp_path, tiles
     save(tmp_path / "b.png", tiles[0])
     cache = dataset(tmp_path, coefficients=True, jpeg_quality=[60]).cache
     for number, quality in enumerate((90, 60)):
-        coefficients, table = jpeg.luminance(jpeg.compress(tiles[0], quality))
+        coefficients, table = jpeg.components(jpeg.compress(tiles[0], quality))[0]
         np.testing.assert_array_equal(cache.plane(number).values, coefficients)
         np.testing.assert_array_equal(cache.plane(number).table, table)
 
 
 @pytest.mark.parametrize(
-    ("preset", "name"), [("chestxray14", "images_001/images/00000001_000.png"), ("bossbase", "1.pgm")]
+    ("preset", "name"),
+    [("chestxray14", "images_001/images/00000001_000.png"), ("bossbase", "1.pgm")],
 )
 def test_presets_read_the_public_layouts(tmp_path, camera, preset, name):
     save(tmp_path / name, camera)
@@ -133,7 +136,8 @@ class Tiles(tfds.core.GeneratorBasedBuilder):
 
     def _split_generators(self, _):
         paths = sorted(pathlib.Path(sys.argv[1]).iterdir())
-        return {"train": self._generate_examples(paths[:30]), "test": self._generate_examples(paths[30:])}
+        splits = {"train": paths[:30], "test": paths[30:]}
+        return {name: self._generate_examples(part) for name, part in splits.items()}
 
     def _generate_examples(self, paths):
         return ((path.name, {"image": path.read_bytes()}) for path in paths)
@@ -147,7 +151,9 @@ def test_a_tensorflow_datasets_data_set_trains(covers, tmp_path, monkeypatch, cl
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     (tmp_path / "build.py").write_text(BUILD_TFDS)
     subprocess.run([sys.executable, tmp_path / "build.py", covers], check=True)
-    status, _, messages = cli("train", "rednet", "data.path=tfds:tiles", f"out={tmp_path}/run", *words(TINY))
+    status, _, messages = cli(
+        "train", "rednet", "data.path=tfds:tiles", f"out={tmp_path}/run", *words(TINY)
+    )
     assert status == 0, messages
     assert redjax.evaluate(tmp_path / "run")["covers"] == 10
     assert "tensorflow" not in sys.modules

@@ -7,8 +7,9 @@ import pytest
 import redjax
 from redjax.data import samples
 from redjax.data.planes import Plane
-from redjax.detect.scoring import network_input, score_images
+from redjax.detect.scoring import score_images
 from redjax.detect.task import DetectionTask
+from redjax.detect.tiles import network_input
 from redjax.presets import preset_settings, resolve
 from redjax.stego.cover import Cover
 from redjax.stego.methods import EMBEDDERS
@@ -16,13 +17,22 @@ from tests.files import TINY, save, words
 
 
 def task_for(folder, **settings):
-    return DetectionTask(resolve(preset_settings("rednet") | TINY | {"data.path": folder} | settings))
+    return DetectionTask(
+        resolve(preset_settings("rednet") | TINY | {"data.path": folder} | settings)
+    )
 
 
 @pytest.fixture(scope="module")
 def trained(covers, tmp_path_factory):
-    settings = {"steps": 150, "validate_every": 75, "stego.payload": 1, "optimizer.learning_rate": 0.01}
-    return redjax.train("rednet", TINY | settings | {"data.path": covers, "out": tmp_path_factory.mktemp("run")})
+    settings = {
+        "steps": 150,
+        "validate_every": 75,
+        "stego.payload": 1,
+        "optimizer.learning_rate": 0.01,
+    }
+    return redjax.train(
+        "rednet", TINY | settings | {"data.path": covers, "out": tmp_path_factory.mktemp("run")}
+    )
 
 
 def test_it_learns_and_evaluate_reports_it(trained, cli):
@@ -73,7 +83,10 @@ def test_a_window_gives_the_whole_images_probabilities(tmp_path, camera, methods
     task = task_for(tmp_path, **{"stego.method": methods, "batch_size": 32})
     plane, batch = task.dataset.cache.plane(0), task.batch(0)
     cover = Cover(plane.values, table=plane.table)
-    whole = [jax.jit(lambda c, e=EMBEDDERS[m]: e.probabilities(c, e.solve(c, 0.4)))(cover) for m in methods]
+    whole = [
+        jax.jit(lambda c, e=EMBEDDERS[m]: e.probabilities(c, e.solve(c, 0.4)))(cover)
+        for m in methods
+    ]
     cropped = jax.jit(jax.vmap(task.pairs.probabilities))(batch)
     assert set(batch["method"]) == set(range(len(methods)))
     windows = np.lib.stride_tricks.sliding_window_view(plane.values, batch["values"].shape[2:])
@@ -105,7 +118,9 @@ def test_ready_made_jpeg_pairs_train_on_their_coefficients(tmp_path, tiles):
     batch = task.batch(0) | {"turn": np.zeros((4, 3), bool)}
     pairs = task.pairs.images(batch, jax.random.key(0))
     assert (batch["values"][:, 0] != batch["values"][:, 1]).any()
-    np.testing.assert_allclose(pairs[:, 1], network_input(batch["values"][:, 1], batch["table"]), atol=1e-3)
+    np.testing.assert_allclose(
+        pairs[:, 1], network_input(batch["values"][:, 1], batch["table"]), atol=1e-3
+    )
     assert (pairs != pairs.round()).any()
 
 
@@ -113,8 +128,14 @@ def test_colour_images_train_in_bfloat16_and_a_run_at_chance_says_so(tmp_path, c
     picture = samples.picture("astronaut.png", colour=True)
     for number, (row, column) in enumerate(np.ndindex(8, 8)):
         save(tmp_path / f"in/{number}.png", picture[64 * row :, 64 * column :][:64, :64])
-    settings = TINY | {"data.path": tmp_path / "in", "out": tmp_path / "run", "precision": "bfloat16"}
-    status, _, messages = cli("train", "rednet", *words(settings), "stego.payload=0.001", "stego.draws=3")
+    settings = TINY | {
+        "data.path": tmp_path / "in",
+        "out": tmp_path / "run",
+        "precision": "bfloat16",
+    }
+    status, _, messages = cli(
+        "train", "rednet", *words(settings), "stego.payload=0.001", "stego.draws=3"
+    )
     assert status == 0
     assert "near chance" in messages
     assert all(r.get("train/skipped", 0) == 0 for r in redjax.load(tmp_path / "run").run.history())

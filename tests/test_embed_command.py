@@ -70,15 +70,30 @@ def test_bitmaps_keep_their_depth_alpha_and_metadata(tmp_path, colour):
     save(tmp_path / "in/text.png", colour, pnginfo=text, dpi=(300, 300))
     save(tmp_path / "in/lossless.webp", colour, lossless=True)
     (tmp_path / "in/deep.png").write_bytes(png_bytes(deep, 16, interlace=True))
-    tifffile.imwrite(tmp_path / "in/deep.tif", deep[..., :3], compression="lzw", description="kept", datetime=True)
+    tifffile.imwrite(
+        tmp_path / "in/deep.tif",
+        deep[..., :3],
+        compression="lzw",
+        description="kept",
+        datetime=True,
+    )
     for record in redjax.embed_files(tmp_path / "in", tmp_path / "out", "hill", 0.4):
-        cover, stego = (redjax.read(tmp_path / side / record["path"]).frames[0] for side in ("in", "out"))
+        cover, stego = (
+            redjax.read(tmp_path / side / record["path"]).frames[0] for side in ("in", "out")
+        )
         assert_embedded(cover, stego)
         assert (cover[..., 3:] == stego[..., 3:]).all()
-    assert PIL.Image.open(tmp_path / "out/text.png").info == PIL.Image.open(tmp_path / "in/text.png").info
+    assert (
+        PIL.Image.open(tmp_path / "out/text.png").info
+        == PIL.Image.open(tmp_path / "in/text.png").info
+    )
     with tifffile.TiffFile(tmp_path / "out/deep.tif") as file:
         page = file.pages[0]
-        assert (page.description, page.compression.name, "DateTime" in page.tags) == ("kept", "LZW", True)
+        assert (page.description, page.compression.name, "DateTime" in page.tags) == (
+            "kept",
+            "LZW",
+            True,
+        )
 
 
 @pytest.mark.parametrize("options", [{"subsampling": 2}, {"subsampling": 1, "progressive": True}])
@@ -93,7 +108,9 @@ def test_a_jpeg_reloads_with_its_changes_and_its_own_tables(tmp_path, colour, op
     assert [m.content for m in stego.markers] == [m.content for m in cover.markers]
 
 
-@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+@pytest.mark.parametrize(
+    "syntax", [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless]
+)
 def test_dicom_keeps_its_tags_and_gets_a_new_uid(tmp_path, tiles, syntax):
     frames = np.array(tiles[:2], np.int16) * 16 - 2048
     source = save_dicom(tmp_path / "in/IM1", dicom(frames, syntax=syntax))
@@ -117,7 +134,10 @@ def test_refusals_give_the_reason_and_spare_the_other_files(cli, tmp_path, tiles
     assert status == 2
     for reason in ("lossy DICOM", "use juniward", "palette", "3 of 4"):
         assert reason in messages
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["good.png", "manifest.jsonl"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "good.png",
+        "manifest.jsonl",
+    ]
 
 
 def test_help_says_that_it_simulates(cli):

@@ -32,7 +32,7 @@ def entropy(probabilities):
 def cover_for(method, pixels):
     if EMBEDDERS[method].domain == "spatial":
         return Cover(jnp.asarray(pixels, float))
-    coefficients, table = jpeg.luminance(jpeg.compress(pixels, 75))
+    coefficients, table = jpeg.components(jpeg.compress(pixels, 75))[0]
     return Cover(jnp.asarray(coefficients, float), table=table)
 
 
@@ -75,10 +75,15 @@ def test_mipod_exponent_solves_its_equation():
 
 def test_jpeg_costs_match_conseal(picture):
     cover = cover_for("uerd", picture)
-    blocks, pixels = as_blocks(cover.values).astype(np.int16), jpeg.decode(jpeg.compress(picture, 75))
+    blocks, pixels = (
+        as_blocks(cover.values).astype(np.int16),
+        jpeg.decode(jpeg.compress(picture, 75)),
+    )
     theirs = {
         "uerd": conseal.uerd.compute_cost_adjusted(blocks, cover.table),
-        "juniward": conseal.juniward.compute_cost_adjusted(pixels.frames[0][..., 0], blocks, cover.table),
+        "juniward": conseal.juniward.compute_cost_adjusted(
+            pixels.frames[0][..., 0], blocks, cover.table
+        ),
     }
     for method, (cost, _) in theirs.items():
         assert_costs_match(as_blocks(jax.jit(EMBEDDERS[method].cost)(cover)), cost)
@@ -87,7 +92,7 @@ def test_jpeg_costs_match_conseal(picture):
 def reference_cover(method):
     if EMBEDDERS[method].domain == "spatial":
         return Cover(jnp.asarray(load(REFERENCE / "cover/seal1.png"), float))
-    coefficients, table = jpeg.luminance((REFERENCE / "cover/seal1.jpg").read_bytes())
+    coefficients, table = jpeg.components((REFERENCE / "cover/seal1.jpg").read_bytes())[0]
     return Cover(jnp.asarray(coefficients, float), table=table)
 
 
@@ -113,8 +118,12 @@ def test_costs_match_the_authors_code(method, file, keys, rtol):
 def test_mipod_probabilities_match_the_authors_code():
     theirs = np.load(REFERENCE / "mipod/seal1_embedding_change_probs.npz")["pChange"]
     # Their code lets pixels at 0 and 255 move both ways, and interpolates in a table.
-    embedder = dataclasses.replace(EMBEDDERS["mipod"], movable=lambda _: jnp.ones((2, 512, 512), bool))
-    ours = jax.jit(lambda c: embedder.probabilities(c, embedder.solve(c, 0.4)))(reference_cover("mipod"))
+    embedder = dataclasses.replace(
+        EMBEDDERS["mipod"], movable=lambda _: jnp.ones((2, 512, 512), bool)
+    )
+    ours = jax.jit(lambda c: embedder.probabilities(c, embedder.solve(c, 0.4)))(
+        reference_cover("mipod")
+    )
     np.testing.assert_allclose(ours[0], theirs, rtol=1e-3)
 
 
@@ -123,7 +132,7 @@ def test_mipod_probabilities_match_the_authors_code():
 def test_change_rates_match_the_authors_stego_images(method):
     cover, embedder = reference_cover(method), EMBEDDERS[method]
     (path,) = (REFERENCE / method).glob("*seal1*.[pj][np]g")
-    stego = load(path) if cover.table is None else jpeg.luminance(path.read_bytes())[0]
+    stego = load(path) if cover.table is None else jpeg.components(path.read_bytes())[0][0]
     p = jax.jit(lambda c: embedder.probabilities(c, embedder.solve(c, 0.4)).sum(0))(cover)
     assert abs((stego != cover.values).sum() - p.sum()) < 4 * np.sqrt((p * (1 - p)).sum())
 
@@ -132,7 +141,9 @@ def test_change_rates_match_the_authors_stego_images(method):
 def test_entropy_is_the_payload_and_padding_changes_nothing(picture, method):
     cover, embedder, payloads = cover_for(method, picture), EMBEDDERS[method], [0.01, 0.4, 0.95]
     # This solves on a padded plane; the probabilities come from the plain one.
-    solutions = solve_plane(embedder, Plane(np.asarray(cover.values, np.int16), table=cover.table), payloads)
+    solutions = solve_plane(
+        embedder, Plane(np.asarray(cover.values, np.int16), table=cover.table), payloads
+    )
     for payload, solution in zip(payloads, solutions, strict=True):
         bits = entropy(jax.jit(embedder.probabilities)(cover, solution))
         assert bits == pytest.approx(payload * cover.elements(), rel=1e-3)
@@ -141,18 +152,26 @@ def test_entropy_is_the_payload_and_padding_changes_nothing(picture, method):
 @jax.jit
 def solved(cost, bits):
     movable = jnp.ones((2, *cost.shape[1:]), bool)
-    return sender.probabilities(cost, movable, sender.solve(cost, movable, bits, jnp.asarray), jnp.asarray)
+    return sender.probabilities(
+        cost, movable, sender.solve(cost, movable, bits, jnp.asarray), jnp.asarray
+    )
 
 
 @given(st.integers(0, 999), st.floats(0.005, 1.5), st.floats(0, 4), st.floats(-8, 12))
 def test_solver_meets_the_payload_for_any_costs(seed, payload, spread, level):
     cost = np.random.default_rng(seed).lognormal(level, spread, (1, 40, 40)).astype(np.float32)
-    assert entropy(solved(cost, payload * cost.size)) == pytest.approx(payload * cost.size, rel=1e-3)
+    assert entropy(solved(cost, payload * cost.size)) == pytest.approx(
+        payload * cost.size, rel=1e-3
+    )
 
 
 def test_draws_follow_their_probabilities():
-    changes = sender.draw(jax.random.key(0), jnp.ones((2, 300, 300)) * jnp.array([0.1, 0.3])[:, None, None])
-    np.testing.assert_allclose([(changes == 1).mean(), (changes == -1).mean()], [0.1, 0.3], atol=0.006)
+    changes = sender.draw(
+        jax.random.key(0), jnp.ones((2, 300, 300)) * jnp.array([0.1, 0.3])[:, None, None]
+    )
+    np.testing.assert_allclose(
+        [(changes == 1).mean(), (changes == -1).mean()], [0.1, 0.3], atol=0.006
+    )
 
 
 def test_embedders_work_under_vmap(picture):
@@ -182,7 +201,7 @@ def test_lsb_methods_change_half_of_the_pixels_that_they_use(camera):
 
 
 def test_nsf5_only_shrinks_ac_coefficients(picture):
-    cover, table = jpeg.luminance(jpeg.compress(picture, 75))
+    cover, table = jpeg.components(jpeg.compress(picture, 75))[0]
     stego = redjax.embed(cover, "nsf5", 0.4, table=table)
     assert (np.abs(stego) == np.abs(cover) - (stego != cover)).all()
     assert (stego[::8, ::8] == cover[::8, ::8]).all()

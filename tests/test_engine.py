@@ -67,7 +67,9 @@ def test_optimisers_match_pytorch(name):
         ((x * slope - 3 * x) ** 2).backward()
         torch.nn.utils.clip_grad_norm_([slope], 20)
         theirs.step()
-    assert slope_after(Line(), TrainConfig(steps=5, optimizer=settings))[0] == pytest.approx(slope.item(), 1e-4)
+    assert slope_after(Line(), TrainConfig(steps=5, optimizer=settings))[0] == pytest.approx(
+        slope.item(), 1e-4
+    )
 
 
 def test_schedules():
@@ -79,7 +81,9 @@ def test_schedules():
 
 
 def test_a_step_that_is_not_finite_is_skipped_and_counted():
-    before, _ = slope_after(Line(), TrainConfig(steps=2, optimizer=OptimizerConfig(schedule="constant")))
+    before, _ = slope_after(
+        Line(), TrainConfig(steps=2, optimizer=OptimizerConfig(schedule="constant"))
+    )
     config = TrainConfig(steps=3, optimizer=OptimizerConfig(schedule="constant"))
     assert slope_after(Line(poisoned=[2]), config) == (before, 1)
 
@@ -117,7 +121,8 @@ for count in (1, 4):
     assert len(batch["values"].sharding.device_set) == count
     state, metrics = jax.device_get(stepper(stepper.initial_state(), batch))
     # Adam's first moment is the gradient; its step is only the gradient's sign.
-    results.append((metrics, state["optimizer"][1].mu, state["variables"]["batch_stats"], state["variables"]["params"]["classify"]))
+    gradient, variables = state["optimizer"][1].mu, state["variables"]
+    results.append((metrics, gradient, variables["batch_stats"], variables["params"]["classify"]))
 chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
 """
 
@@ -125,13 +130,21 @@ chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
 def test_four_devices_give_one_devices_update(covers):
     settings = json.dumps(TINY | {"data.path": str(covers)})
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
-    subprocess.run([sys.executable, "-c", FOUR_DEVICES, settings], env=environment, cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-c", FOUR_DEVICES, settings], env=environment, cwd=ROOT, check=True
+    )
 
 
 def test_a_killed_run_resumes_to_the_uninterrupted_result(covers, tmp_path):
     settings = TINY | {"data.path": covers}
     whole = redjax.train("rednet", settings | {"out": tmp_path / "whole"})
-    command = [sys.executable, ROOT / "train.py", "rednet", *words(settings), f"out={tmp_path}/killed"]
+    command = [
+        sys.executable,
+        ROOT / "train.py",
+        "rednet",
+        *words(settings),
+        f"out={tmp_path}/killed",
+    ]
     with subprocess.Popen(command) as process:
         while not (tmp_path / "killed/checkpoints/3").exists() and process.poll() is None:
             time.sleep(0.002)

@@ -50,11 +50,15 @@ def test_netpbm_is_not_rescaled():
 
 def test_tiff_pages_and_separate_planes(tmp_path):
     pages = noise((2, 3, 6, 7), 16)
-    tifffile.imwrite(tmp_path / "a.tif", pages, photometric="rgb", planarconfig="separate", compression="lzw")
+    tifffile.imwrite(
+        tmp_path / "a.tif", pages, photometric="rgb", planarconfig="separate", compression="lzw"
+    )
     np.testing.assert_array_equal(redjax.read(tmp_path / "a.tif").frames, np.moveaxis(pages, 1, -1))
 
 
-@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+@pytest.mark.parametrize(
+    "syntax", [None, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless]
+)
 @pytest.mark.parametrize(("bits", "signed"), [(8, False), (12, True), (16, False)])
 def test_dicom_gives_stored_values_whatever_its_window(tmp_path, syntax, bits, signed):
     frames = noise((2, 40, 48), bits, signed)
@@ -62,7 +66,9 @@ def test_dicom_gives_stored_values_whatever_its_window(tmp_path, syntax, bits, s
     dataset.RescaleSlope, dataset.RescaleIntercept, dataset.WindowCenter = 2, -1024, 40
     image = redjax.read(save_dicom(tmp_path / "IM0001", dataset))
     np.testing.assert_array_equal(image.frames, frames[..., None])
-    np.testing.assert_array_equal(list(image.planes()), frames.astype(int) + signed * 2 ** (bits - 1))
+    np.testing.assert_array_equal(
+        list(image.planes()), frames.astype(int) + signed * 2 ** (bits - 1)
+    )
     assert (image.bits, image.patient) == (bits, "p1")
 
 
@@ -88,7 +94,12 @@ def test_what_cannot_be_read_says_why(tmp_path):
     huge[16:24] = struct.pack(">II", 50_000, 50_000)
     tifffile.imwrite(tmp_path / "float.tif", np.zeros((4, 4), np.float32))
     floats = (tmp_path / "float.tif").read_bytes()
-    for data, cause in {b"": "empty", b"text": "not a PNG", bytes(huge): "limit", floats: "floating"}.items():
+    for data, cause in {
+        b"": "empty",
+        b"text": "not a PNG",
+        bytes(huge): "limit",
+        floats: "floating",
+    }.items():
         with pytest.raises(ImageError, match=cause):
             formats.decode(data)
 

@@ -12,7 +12,9 @@ def test_errors_match_a_search_over_every_threshold(seed, shift, draws, decimals
     random = np.random.default_rng(seed)
     covers = random.normal(0, 1, 120).round(decimals)
     stegos = random.normal(shift, 1, (120, draws)).round(decimals)
-    rates = np.array([((covers > t).mean(), (stegos <= t).mean()) for t in [-99, *covers, *stegos.flat]])
+    rates = np.array(
+        [((covers > t).mean(), (stegos <= t).mean()) for t in [-99, *covers, *stegos.flat]]
+    )
     found = metrics.errors(covers, stegos)
     assert found["p_e"] == pytest.approx(rates.mean(1).min())
     assert found["p_fa"] == pytest.approx((covers > found["threshold"]).mean())

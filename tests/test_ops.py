@@ -28,7 +28,9 @@ def assert_same_values_and_gradients(tuned, plain, *arguments):
         value, pull_back = jax.vjp(function, *arguments)
         return value, *pull_back(jnp.asarray(normal(*value.shape, seed=9)))
 
-    for got, wanted in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (tuned, plain)), strict=True):
+    for got, wanted in zip(
+        *(jax.jit(outputs, static_argnums=0)(f) for f in (tuned, plain)), strict=True
+    ):
         np.testing.assert_allclose(got, wanted, atol=2e-4 * float(wanted.std()))
 
 
@@ -71,7 +73,9 @@ def test_tuned_convolution_matches_the_plain_one(size, kernel, stride):
 
 
 def test_wide_layers_take_the_tuned_path_by_default():
-    assert "conv_general" not in str(jax.make_jaxpr(conv)(normal(1, 8, 8, 128), normal(3, 3, 128, 128)))
+    assert "conv_general" not in str(
+        jax.make_jaxpr(conv)(normal(1, 8, 8, 128), normal(3, 3, 128, 128))
+    )
 
 
 @pytest.mark.parametrize("relu", [False, True])
@@ -88,7 +92,10 @@ def test_batch_norm_matches_its_definition(relu):
 def test_average_pool_matches_its_definition(size):
     def plain(x):
         padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        return sum(padded[:, i : i + size[0] : 2, j : j + size[1] : 2] for i, j in np.ndindex(3, 3)) / 9
+        return (
+            sum(padded[:, i : i + size[0] : 2, j : j + size[1] : 2] for i, j in np.ndindex(3, 3))
+            / 9
+        )
 
     assert_same_values_and_gradients(average_pool, plain, normal(2, *size, 3))
 
@@ -103,7 +110,7 @@ def test_rich_model_kernels_are_distinct_residuals():
 @pytest.mark.parametrize("quality", [30, 75, 98])
 def test_jpeg_transforms_match_scipy_and_libjpeg(camera, quality):
     data = jpeg.compress(camera[128:256, 192:256], quality)
-    coefficients, table = jpeg.luminance(data)
+    coefficients, table = jpeg.components(data)[0]
     blocks = coefficients.reshape(16, 8, 8, 8) * table[None, :, None].astype(float)
     exact = scipy.fft.idctn(blocks, axes=(1, 3), norm="ortho").reshape(128, 64) + 128
     pixels = dct.decompress(coefficients, table)

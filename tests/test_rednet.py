@@ -14,7 +14,9 @@ from redjax.detect.models.layers import siem
 
 def shapes(config, side=32, precision="float32"):
     network = ModelConfig(**config).build(precision)
-    return jax.eval_shape(network.init_with_output, jax.random.key(0), np.zeros((2, side, side + 3, 1)))
+    return jax.eval_shape(
+        network.init_with_output, jax.random.key(0), np.zeros((2, side, side + 3, 1))
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,9 @@ def test_parameter_counts_are_the_papers(config, count):
 
 
 @pytest.mark.parametrize("name", ["rednet", "rednet_lite"])
-@pytest.mark.parametrize(("side", "precision"), [(32, "float32"), (45, "bfloat16"), (256, "float32")])
+@pytest.mark.parametrize(
+    ("side", "precision"), [(32, "float32"), (45, "bfloat16"), (256, "float32")]
+)
 def test_any_size_gives_two_float32_logits(name, side, precision):
     logits, _ = shapes({"name": name}, side, precision)
     chex.assert_shape(logits, (2, 2))
@@ -56,7 +60,9 @@ def test_logits_and_gradients_match_the_pytorch_twin(tiles):
 
     variables = jax.tree.map(draw, shapes({})[1])
     twin = torch_rednet.REDNet().double()
-    state = torch_rednet.state_from_flax(flatten(variables["params"]) | flatten(variables["batch_stats"]))
+    state = torch_rednet.state_from_flax(
+        flatten(variables["params"]) | flatten(variables["batch_stats"])
+    )
     missing, unexpected = twin.load_state_dict(state, strict=False)
     assert not unexpected
     assert all(name.endswith("num_batches_tracked") for name in missing)
@@ -65,8 +71,13 @@ def test_logits_and_gradients_match_the_pytorch_twin(tiles):
     np.testing.assert_allclose(jax.jit(network.apply)(variables, images), wanted, atol=1e-3)
 
     def loss(params):
-        logits, updates = network.apply({**variables, "params": params}, images, train=True, mutable=True)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), (logits, updates)
+        logits, updates = network.apply(
+            {**variables, "params": params}, images, train=True, mutable=True
+        )
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), (
+            logits,
+            updates,
+        )
 
     grads, (logits, updates) = jax.jit(jax.grad(loss, has_aux=True))(variables["params"])
     wanted = twin.train()(inputs)

@@ -47,13 +47,13 @@ def _detection(task: DetectionTask, variables: Any, seconds: float) -> Figures:
     config, cache = task.config, task.dataset.cache
     network = config.model.build(config.precision)
     images = [[cache.plane(number % len(cache.items))] for number in range(config.batch_size)]
-    tile = images[0][0].values[: scoring.TILE, : scoring.TILE]
-    tiles = np.stack([tile] * scoring.BATCH), None, np.ones((scoring.BATCH, 2), np.float32)
+    tile, count = images[0][0].values[: scoring.TILE, : scoring.TILE], scoring.batch_size(network)
+    tiles = np.stack([tile] * count), None, np.ones((count, 2), np.float32)
     whole = np.zeros((config.batch_size, config.crop, config.crop, 1), np.float32)
     return {
         "mode": "infer",
         "gflops": gigaflops(network.apply, variables, whole),
-        **compilation(scoring.tile_scores, network, variables, *tiles),
+        **compilation(scoring.tile_outputs, network, "odds", variables, *tiles),
         "seconds": median_seconds(
             lambda: scoring.score_images(network, variables, images), seconds
         ),
@@ -62,7 +62,7 @@ def _detection(task: DetectionTask, variables: Any, seconds: float) -> Figures:
 
 def _detector_task(name: str, size: int, settings: dict[str, Any]) -> DetectionTask:
     own = {"model.name": name, "crop": size, "data.path": "samples:", "stego.curriculum": []}
-    return DetectionTask(resolve(preset_settings("rednet") | settings | own))
+    return DetectionTask(resolve(preset_settings(name.replace("srnet", "rednet")) | settings | own))
 
 
 def _hiding(task: HidingTask, variables: Any, seconds: float) -> Figures:

@@ -25,7 +25,7 @@ def gigaflops(function: Callable, *arguments: Any) -> float:
     """XLA's count for the plain definition. A multiply-add is two operations."""
     with plain_convolutions():
         # A new function object, so that no trace of the tuned path is reused.
-        lowered = jax.jit(lambda *values: function(*values)).lower(*arguments)
+        lowered: Any = jax.jit(lambda *values: function(*values)).lower(*arguments)
     return lowered.cost_analysis()["flops"] / 1e9
 
 

@@ -1,5 +1,6 @@
 """The commands."""
 
+import collections
 import logging
 from pathlib import Path
 from typing import Annotated
@@ -69,6 +70,35 @@ def evaluate(model: ModelName, words: Words = None, json: Json = False) -> None:
 
 
 @app.command()
+def scan(
+    paths: Annotated[list[Path], Argument(help="Images, and folders to search.")],
+    model: Annotated[str | None, Option(help="A shipped model, a model file or a run.")] = None,
+    false_alarm: Annotated[float, Option(help="The share of clean files to flag.")] = 0.01,
+    json: Json = False,
+    csv: Annotated[str | None, Option(metavar="FILE", help="Write CSV; - prints it.")] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a report with heat maps.")
+    ] = None,
+    pixels: Annotated[bool, Option("--pixels", help="Put the suspects' pictures in it.")] = False,
+    force: Force = False,
+) -> None:
+    """Look for hidden data. Each file is clean, stego, unsure or an error.
+
+    The exit status is 1 if a file is stego; or else 2 if one is unreadable, or 3 if one is unsure.
+    """
+    show = output.print_json if json else output.print_scan_row
+    if csv == "-":
+        csv, show = None, output.print_csv_row
+        show({column: column for column in output.COLUMNS})
+    options = {"csv": csv, "html": html, "pixels": pixels, "force": force, "each": show}
+    results = redjax.scan(paths, model, false_alarm, **options)
+    counts = collections.Counter(result["verdict"] for result in results)
+    log.info("%d files: %s", len(results), ", ".join(f"{n} {v}" for v, n in counts.most_common()))
+    statuses = {"stego": 1, "error": 2, "unsure": 3, "clean": 0}
+    raise typer.Exit(next(status for verdict, status in statuses.items() if counts[verdict]))
+
+
+@app.command()
 def embed(
     source: Annotated[Path, Argument(metavar="SRC", help="An image, or a folder of them.")],
     target: Annotated[Path, Argument(metavar="DST", help="A folder, or for one image a file.")],
@@ -113,7 +143,9 @@ def hide(
     force: Force = False,
 ) -> None:
     """Hide one picture in another. This hides, and is not encryption."""
-    key = typer.prompt("Key", hide_input=True, confirmation_prompt=True, err=True) if ask_key else key
+    key = (
+        typer.prompt("Key", hide_input=True, confirmation_prompt=True, err=True) if ask_key else key
+    )
     hidden = redjax.hide_file(carrier, secret, path, key, model, force)
     print(f"container PSNR {hidden.container_psnr:.2f} dB, secret PSNR {hidden.secret_psnr:.2f} dB")
 

@@ -6,10 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-def printable(text: str) -> str:
-    """Text whose control characters, such as a file name may hold, are spelt out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from redjax.report.table import COLUMNS, csv_line, printable
 
 
 class _Messages(logging.Handler):
@@ -60,7 +57,11 @@ def _print_detection(results: dict[str, Any]) -> None:
 
 
 def _print_hiding(results: dict[str, Any]) -> None:
-    size = f"scaled to {results['resize']} px (data.resize)" if results["resize"] else "at their own size"
+    size = (
+        f"scaled to {results['resize']} px (data.resize)"
+        if results["resize"]
+        else "at their own size"
+    )
     print(f"{results['pairs']} pairs, {size}. Under attack: the secret's PSNR; not found is 0 dB.")
     labels = {"lsb": "4-bit LSB", "jpeg_in_lsb": "JPEG in 2 low bits"}
     schemes = {results["model"]: results} | {labels[k]: v for k, v in results["baselines"].items()}
@@ -80,6 +81,17 @@ def print_evaluation(results: dict[str, Any]) -> None:
     {"detect": _print_detection, "hiding": _print_hiding}[results["task"]](results)
     for path in results["plots"]:
         print("plot:", printable(path))
+
+
+def print_scan_row(result: dict[str, Any]) -> None:
+    score = result["score"]
+    shown = "-" if not score else "certain" if score >= 1e6 else f"{score:.2f}"
+    row = f"{result['verdict']:<7} {shown:>8}  {result['path']}  ({result['reason']})"
+    print(printable(row), flush=True)
+
+
+def print_csv_row(result: dict[str, Any]) -> None:
+    print(csv_line(result[column] for column in COLUMNS), end="", flush=True)
 
 
 def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:

@@ -18,8 +18,9 @@ class DataConfig:
         include: Use only files whose relative path matches this shell pattern.
         patient_pattern: A regular expression whose first group finds the patient in a file name.
         resize: Scale each image's shorter side to this many pixels.
-        resize_filter: With several, each image gets one of them.
+        resize_filter: With several, each image gets one of them. `none` leaves it as it is.
         jpeg_quality: For bitmaps in the JPEG domain. With several, each image gets one of them.
+        min_val: Move patients from train to val until it has this many images, or half of both.
         split: What `evaluate` scores. `auto` is the test split, or all of an unsplit new folder.
     """
 
@@ -29,6 +30,7 @@ class DataConfig:
     resize: int | None = None
     resize_filter: list[str] = dataclasses.field(default_factory=lambda: ["bicubic"])
     jpeg_quality: list[int] = dataclasses.field(default_factory=lambda: [75])
+    min_val: int = 0
     split: Literal["auto", "train", "val", "test", "all"] = "auto"
 
     def __post_init__(self) -> None:
@@ -37,7 +39,7 @@ class DataConfig:
         in_range = bool(qualities) and all(1 <= quality <= 100 for quality in qualities)
         require(in_range, "data.jpeg_quality", qualities, "from 1 to 100")
         for name in self.resize_filter or [""]:
-            choose(FILTERS, name, "data.resize_filter")
+            choose(FILTERS | {"none": -1}, name, "data.resize_filter")
         try:
             re.compile(self.patient_pattern)
         except re.error as error:

@@ -40,7 +40,7 @@ class Dataset:
 
     @functools.cached_property
     def splits(self) -> dict[str, list[Item]]:
-        return split_items(self.cache.items, self.config.patient_pattern)
+        return split_items(self.cache.items, self.config.patient_pattern, self.config.min_val)
 
     def group(self, item: Item) -> str:
         return group_of(item, self.config.patient_pattern)
@@ -65,6 +65,7 @@ class Dataset:
         grouping = describe_grouping(self.cache.items, self.config.patient_pattern)
         sizes = ", ".join(f"{len(items)} {name}" for name, items in self.splits.items())
         how = "from the folders' names" if self._presplit else "split 7:2:1"
+        how += ", then topped up to data.min_val" if self.config.min_val else ""
         log.info("%s images (%s); %s", sizes, how, grouping)
         if not self.splits["train"] or not self.splits["val"]:
             raise ValueError(

@@ -18,15 +18,21 @@ class Plane(NamedTuple):
     peak: int = 255
     table: np.ndarray | None = None
 
+    def is_blank(self) -> bool:
+        """Whether every pixel is the same, or every AC coefficient zero."""
+        if self.table is None:
+            return bool(self.values.min() == self.values.max())
+        return np.count_nonzero(self.values) == np.count_nonzero(self.values[::8, ::8])
+
 
 def pixel_planes(image: Image) -> list[Plane]:
     return [Plane(values, image.span) for values in image.planes()]
 
 
-def luminance_plane(data: bytes) -> Plane:
-    """The coefficients of a JPEG file's first component."""
-    coefficients, table = jpeg.luminance(data)
-    return Plane(coefficients, table=table)
+def coefficient_planes(data: bytes) -> list[Plane]:
+    """A JPEG file's components, luminance first. Grey that is stored as colour gives one."""
+    first, *others = (Plane(values, table=table) for values, table in jpeg.components(data))
+    return [first, *(plane for plane in others if not plane.is_blank())]
 
 
 def _resized(plane: Plane, side: int, method: str) -> Plane:
@@ -41,10 +47,13 @@ def load_planes(
     source: bytes | np.ndarray, name: str, config: DataConfig, coefficients: bool
 ) -> tuple[list[Plane], str | None]:
     """An image's planes, resized and compressed as configured, and its DICOM patient."""
+    random = np.random.default_rng(zlib.crc32(name.encode(errors="surrogateescape")))
+    method, quality = random.choice(config.resize_filter), random.choice(config.jpeg_quality)
+    resizing = config.resize is not None and method != "none"
     if isinstance(source, bytes):
         image = formats.decode(source)
-        if coefficients and image.format == "jpeg" and config.resize is None:
-            return [luminance_plane(source)], None
+        if coefficients and image.format == "jpeg" and not resizing:
+            return coefficient_planes(source), None
     elif source.dtype.kind == "u":
         image = Image("array", [source], 8 * source.itemsize, 3 if source.shape[-1] > 2 else 1)
     else:
@@ -52,15 +61,14 @@ def load_planes(
     if not 8 <= image.bits <= 16:
         raise ImageError(f"it has {image.bits} bits per value, and 8 to 16 are needed")
     planes = pixel_planes(image)
-    random = np.random.default_rng(zlib.crc32(name.encode(errors="surrogateescape")))
-    method, quality = random.choice(config.resize_filter), random.choice(config.jpeg_quality)
-    if config.resize is not None:
-        planes = [_resized(plane, config.resize, method) for plane in planes]
+    if resizing:
+        planes = [_resized(plane, config.resize or 0, method) for plane in planes]
     if coefficients:
         if image.bits != 8:
             raise ImageError(f"it has {image.bits} bits per value, and JPEG holds 8")
         pictures = [plane.values.astype(np.uint8) for plane in planes]
         if len(image.frames) == 1 and len(pictures) == 3:
             pictures = [np.stack(pictures, -1)]
-        planes = [luminance_plane(jpeg.compress(picture, int(quality))) for picture in pictures]
+        files = (jpeg.compress(picture, int(quality)) for picture in pictures)
+        planes = [plane for data in files for plane in coefficient_planes(data)]
     return planes, image.patient

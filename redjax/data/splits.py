@@ -72,7 +72,19 @@ def _warn_of_shared_patients(splits: dict[str, list[Item]], pattern: str) -> Non
         earlier |= {group_of(item, pattern) for item in items}
 
 
-def split_items(items: list[Item], pattern: str) -> dict[str, list[Item]]:
+def _top_up(splits: dict[str, list[Item]], pattern: str, wanted: int) -> None:
+    wanted = min(wanted, (len(splits["train"]) + len(splits["val"])) // 2) - len(splits["val"])
+    sizes = collections.Counter(group_of(item, pattern) for item in splits["train"])
+    moved = set()
+    for group in sorted(sizes, key=lambda group: digest([group]))[:0:-1]:
+        if wanted > 0:
+            moved.add(group)
+            wanted -= sizes[group]
+    splits["val"] += [item for item in splits["train"] if group_of(item, pattern) in moved]
+    splits["train"] = [item for item in splits["train"] if group_of(item, pattern) not in moved]
+
+
+def split_items(items: list[Item], pattern: str, min_val: int) -> dict[str, list[Item]]:
     """Follow train/val/test folders if there are any, and otherwise split 7:2:1 by patient."""
     splits = {name: [item for item in items if given_split(item.name) == name] for name in SPLITS}
     if not any(splits.values()):
@@ -83,6 +95,7 @@ def split_items(items: list[Item], pattern: str) -> dict[str, list[Item]]:
     if splits["train"] and not splits["val"]:
         shares = _SHARES[:2] if splits["test"] else _SHARES
         splits |= dict(zip(SPLITS, _deal(splits["train"], pattern, shares), strict=False))
+    _top_up(splits, pattern, min_val)
     _drop_copies(splits)
     _warn_of_shared_patients(splits, pattern)
     return splits

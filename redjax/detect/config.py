@@ -18,11 +18,15 @@ class DetectConfig(TrainConfig):
     Attributes:
         crop: The side of the squares that training cuts from each image.
         map_weight: On the loss of the map of changes, for a network that gives one.
+        containers: The share of the stego images that our shipped hiding models make.
+        refit: After training, fit `rednet_lite`'s last layer to whole images.
     """
 
     task: str = "detect"
     crop: int = 64
     map_weight: float = 5.0
+    containers: float = 0.0
+    refit: bool = False
     data: DataConfig = dataclasses.field(default_factory=DataConfig)
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     stego: StegoConfig = dataclasses.field(default_factory=StegoConfig)
@@ -31,3 +35,8 @@ class DetectConfig(TrainConfig):
         super().__post_init__()
         fits = self.crop >= SMALLEST_SIDE and self.crop % 8 == 0
         require(fits, "crop", self.crop, f"a multiple of 8, from {SMALLEST_SIDE}")
+        require(self.map_weight >= 0, "map_weight", self.map_weight, "0 or more")
+        possible = self.containers == 0 or (
+            0 < self.containers <= 1 and self.stego.domain == "spatial"
+        )
+        require(possible, "containers", self.containers, "from 0 to 1, and 0 with a JPEG method")

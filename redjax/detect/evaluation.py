@@ -1,7 +1,5 @@
 """Scoring a detector on covers and their stego images."""
 
-import itertools
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,30 +12,10 @@ from redjax.data.planes import Plane
 from redjax.detect import metrics
 from redjax.detect.config import SMALLEST_SIDE, DetectConfig
 from redjax.detect.scoring import score_images
+from redjax.detect.versions import versions
 from redjax.engine.task import Variables
 from redjax.parallel import prefetch
 from redjax.progress import Progress
-from redjax.stego.methods import EMBEDDERS
-from redjax.stego.planes import embed_plane
-
-
-def _versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:
-    """A cover and its stego images. They depend on its pixels, and not on its name or place."""
-    cover = [dataset.cache.plane(number) for number in item.planes]
-    if dataset.paired:
-        return [cover, [dataset.cache.plane(number, stego=True) for number in item.planes]]
-    recipes = list(itertools.product(config.stego.method, config.stego.payload))
-    versions = [cover]
-    for draw in range(config.stego.draws):
-        method, payload = recipes[(zlib.crc32(item.digest.encode()) + draw) % len(recipes)]
-        identity = config.seed, item.digest, draw
-        versions.append(
-            [
-                embed_plane(EMBEDDERS[method], plane, payload, identity, index)[0]
-                for index, plane in enumerate(cover)
-            ]
-        )
-    return versions
 
 
 def score_pairs(
@@ -50,8 +28,8 @@ def score_pairs(
     """The scores of the covers [N] and of their stego images [N, draws]."""
 
     def images() -> Iterator[list[Plane]]:
-        for versions in prefetch(lambda item: _versions(config, dataset, item), items):
-            yield from versions
+        for drawn in prefetch(lambda item: versions(config, dataset, item), items):
+            yield from drawn
             if progress:
                 progress.advance()
 
@@ -83,6 +61,7 @@ def evaluate(
     stego = config.stego
     unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
     recipe = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
+    recipe += f", and {config.containers:.0%} containers" if config.containers else ""
     recipe = "ready-made stego images" if dataset.paired else recipe
     path = plots.with_name(f"{plots.name}-roc.png")
     alarms, misses, _ = metrics.roc(covers, stegos)

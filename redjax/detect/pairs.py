@@ -11,8 +11,11 @@ from jax import Array, lax
 
 from redjax.data.cache import Item
 from redjax.data.dataset import Dataset, shuffled
+from redjax.data.planes import Plane
 from redjax.detect.config import DetectConfig
-from redjax.detect.scoring import network_input, plane_moments
+from redjax.detect.scoring import plane_moments
+from redjax.detect.tiles import network_input
+from redjax.detect.versions import container_planes
 from redjax.engine.task import Batch
 from redjax.parallel import prefetch
 from redjax.progress import Progress
@@ -23,6 +26,8 @@ from redjax.stego.methods import EMBEDDERS
 from redjax.stego.planes import solve_plane
 
 _PLANES_AT_ONCE = 256
+# Containers are made before training, and held in memory, for this many images.
+_CONTAINERS = 1200
 
 
 def _turn(images: Array, choices: Array) -> Array:
@@ -44,6 +49,7 @@ class Pairs:
         self._stages = [payload for payload in stego.curriculum if payload > min(stego.payload)]
         self._solutions = [self._solve(method) for method in self._methods]
         self._moments = self._measure()
+        self._containers = self._hide(items) if config.containers else []
         margin = max((embedder.margin for embedder in self._embedders), default=0)
         self._margin = -(-margin // 8) * 8
         largest = int(dataset.cache.shapes[self._planes].max())
@@ -73,6 +79,17 @@ class Pairs:
             lambda: np.vstack([plane_moments(network, list(map(cache.plane, c))) for c in chunks]),
         )
 
+    def _hide(self, items: list[Item]) -> list[tuple[int, Plane]]:
+        """Container planes, each with the index of its cover."""
+        indices = {number: index for index, number in enumerate(self._planes)}
+        items, containers = sorted(items, key=lambda item: item.digest)[:_CONTAINERS], []
+        with Progress("making containers", len(items)) as progress:
+            made = prefetch(lambda item: container_planes(self._dataset, item), items)
+            for item, planes in zip(items, made, strict=True):
+                containers += [(indices[n], p) for n, p in zip(item.planes, planes, strict=True)]
+                progress.advance()
+        return containers
+
     def _payload_number(self, step: int, random: np.random.Generator) -> int:
         stego = self._config.stego
         curriculum_steps = stego.curriculum_share * self._config.steps
@@ -82,6 +99,9 @@ class Pairs:
 
     def _cut(self, index: int, step: int, random: np.random.Generator) -> Batch:
         crop, window, cache = self._config.crop, self._window, self._dataset.cache
+        ready = cache.plane(self._planes[index], stego=True) if self._dataset.paired else None
+        if self._containers and random.random() < self._config.containers:
+            index, ready = self._containers[random.integers(len(self._containers))]
         plane = cache.plane(self._planes[index])
         shape = np.array(plane.values.shape)
         # Crops stay on the JPEG grid, or else on the grid of SIEM's Haar transform.
@@ -89,12 +109,12 @@ class Pairs:
         corner = random.integers((shape - crop) // grid + 1) * grid
         top, left = origin = np.clip(corner - self._margin, 0, np.maximum(shape - window, 0))
         size = np.minimum(shape, window)
-        sides = [plane, cache.plane(self._planes[index], True)] if self._dataset.paired else [plane]
-        values = np.zeros((len(sides), window, window), np.float32)
-        for target, side in zip(values, sides, strict=True):
+        values = np.zeros((2, window, window), np.float32)
+        for target, side in zip(values, (plane, ready or plane), strict=True):
             target[: size[0], : size[1]] = side.values[top : top + window, left : left + window]
         row = {
             "values": values,
+            "ready": ready is not None,
             "peak": np.float32(plane.peak),
             "size": size,
             "corner": corner - origin,
@@ -132,7 +152,8 @@ class Pairs:
     def _pair(self, row: Batch, key: Array) -> Array:
         planes = self._crop(row["values"], row)
         if self._embedders:
-            planes = jnp.stack([planes[0], planes[0] + sender.draw(key, self.probabilities(row))])
+            changes = sender.draw(key, self.probabilities(row))
+            planes = planes.at[1].add(jnp.where(row["ready"], 0, changes))
         tables = jnp.stack([row["table"]] * 2) if "table" in row else None
         # Flipping unrounded pixels on the block grid is the same as flipping coefficients.
         return _turn(network_input(planes, tables), row["turn"])

@@ -1,9 +1,8 @@
-"""Running a detector on planes of any size, with bounded memory and few compilations."""
+"""Running a detector on whole planes."""
 
-import collections
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,79 +10,101 @@ from jax import Array
 
 from redjax.data.planes import Plane
 from redjax.detect.models import Network
+from redjax.detect.tiles import TILE, network_input, over_tiles, places
 from redjax.engine.task import Variables
-from redjax.ops import dct
+from redjax.parallel import prefetch
 
-TILE = 256
-BATCH = 8
-_PIXELS_AT_ONCE = 64 * TILE * TILE
-
-
-def _spans(side: int) -> list[slice]:
-    """Equal spans that cover a side, overlapping if need be, and starting on the JPEG grid."""
-    if side <= TILE and side % 32 == 0:
-        return [slice(0, side)]
-    length = min(TILE, side // 32 * 32, -(-side // 64) * 32)
-    starts = np.linspace(0, side - length, -(-side // length)).astype(int) // 8 * 8
-    return [slice(start, start + length) for start in np.unique(starts)]
+# A map has one value per square of this many pixels.
+MAP_CELL = 4
 
 
-def network_input(values: Array, table: Array | None) -> Array:
-    """Planes [N, H, W], with their tables [N, 8, 8] if any, to float32 images [N, H, W, 1]."""
-    pixels = values.astype("float32") if table is None else jax.vmap(dct.decompress)(values, table)
-    return pixels[..., None]
+def batch_size(network: Network) -> int:
+    """On a CPU a small network is fastest when one tile's activations stay in the cache."""
+    return network.cpu_batch if jax.default_backend() == "cpu" else 8
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _moments(network: Network, values: Array, table: Array | None, _: Array) -> Array:
+def _moments(network: Network, values: Array, table: Array | None) -> Array:
     return network.moments(network_input(values, table), table)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def tile_scores(
-    network: Network, variables: Variables, values: Array, table: Array | None, moments: Array
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def tile_outputs(
+    network: Network,
+    output: str,
+    variables: Variables,
+    values: Array,
+    table: Array | None,
+    moments: Array,
 ) -> Array:
-    """The log odds [N] that each of a batch of tiles is stego."""
-    logits = jax.numpy.asarray(
-        network.apply(variables, network_input(values, table), moments=moments, table=table)
+    """For a batch of tiles: the log `odds` [N] of stego, the `features` [N, C], or the `map`."""
+    images = network_input(values, table)
+    result: Any = network.apply(
+        variables, images, moments=moments, table=table, mutable="intermediates"
     )
-    return logits[:, 1] - logits[:, 0]
-
-
-def _over_tiles(
-    function: Callable, planes: Sequence[Plane], extras: np.ndarray
-) -> list[np.ndarray]:
-    """For each plane, `function` of its tiles, their tables and the plane's row of `extras`."""
-    by_shape = collections.defaultdict(list)
-    for number, plane in enumerate(planes):
-        for rows, columns in itertools.product(*map(_spans, plane.values.shape)):
-            tile = plane.values[rows, columns]
-            by_shape[tile.shape, tile.dtype, plane.table is None].append((number, tile))
-    results: list[list[np.ndarray]] = [[] for _ in planes]
-    for (_, _, spatial), tiles in by_shape.items():
-        for start in range(0, len(tiles), BATCH):
-            real = tiles[start : start + BATCH]
-            numbers, values = zip(*real, *real[:1] * (BATCH - len(real)), strict=True)
-            tables = None if spatial else np.array([planes[number].table for number in numbers])
-            outputs = np.asarray(function(np.stack(values), tables, extras[list(numbers)]))
-            for (number, _), output in zip(real, outputs, strict=False):
-                results[number].append(output)
-    return [np.array(rows) for rows in results]
+    logits, sown = result[0], result[1].get("intermediates")
+    if output == "odds":
+        return logits[:, 1] - logits[:, 0]
+    if output == "features":
+        return sown["features"][0]
+    changed = 1 - jax.nn.softmax(sown["changes"][0])[..., 1]
+    n, side, _ = changed.shape
+    cell = MAP_CELL if table is None else 8
+    means = changed.reshape(n, side // cell, cell, side // cell, cell).mean((2, 4))
+    return means.repeat(cell // MAP_CELL, 1).repeat(cell // MAP_CELL, 2)
 
 
 def plane_moments(network: Network, planes: Sequence[Plane]) -> np.ndarray:
     """The network's `moments` [N, 2] of each whole plane."""
-    tiles = _over_tiles(functools.partial(_moments, network), planes, np.zeros(len(planes)))
+    tiles = over_tiles(functools.partial(_moments, network), planes)
     pooled = [(m[:, 0].mean(), m[:, 1].mean() + m[:, 0].var()) for m in tiles]
     return np.array(pooled, np.float32)
 
 
-def _chunks(images: Iterable[Sequence[Plane]]) -> Iterator[list[Sequence[Plane]]]:
+def run_network(
+    network: Network, variables: Variables, planes: Sequence[Plane], output: str
+) -> list[np.ndarray]:
+    """Each plane's `tile_outputs`."""
+    function = functools.partial(tile_outputs, network, output, variables)
+    return over_tiles(function, planes, plane_moments(network, planes), batch=batch_size(network))
+
+
+def plane_scores(network: Network, variables: Variables, planes: Sequence[Plane]) -> np.ndarray:
+    """The log odds [N] that each plane is stego: the mean of its tiles'.
+
+    A mean strays no further than one tile does, so one threshold holds for any larger plane. A
+    plane under one full tile strays further, and is scaled down by as much.
+    """
+    means = np.array([odds.mean() for odds in run_network(network, variables, planes, "odds")])
+    sizes = np.array([plane.values.size for plane in planes])
+    return means * np.sqrt(np.minimum(sizes / TILE**2, 1))
+
+
+def pooled(scores: np.ndarray) -> float:
+    """An image's log odds from its planes'. The odds are averaged.
+
+    One stego plane among many still shows, and many clean ones do not add up to an alarm.
+    """
+    return float(np.logaddexp.reduce(scores) - np.log(len(scores)))
+
+
+def change_map(network: Network, variables: Variables, plane: Plane) -> np.ndarray:
+    """The probability [H/4, W/4] that an element was changed, for a network that gives it."""
+    result = np.zeros(np.array(plane.values.shape) // MAP_CELL, np.float32)
+    (maps,) = run_network(network, variables, [plane], "map")
+    for (rows, columns), tile in zip(places(plane.values.shape), maps, strict=True):
+        result[rows.start // MAP_CELL :, columns.start // MAP_CELL :][: len(tile), : len(tile)] = (
+            tile
+        )
+    return result
+
+
+def _chunks(images: Iterable[Sequence[Plane]], budget: int) -> Iterator[list[Sequence[Plane]]]:
     chunk, pixels = [], 0
     for planes in images:
         chunk.append(planes)
         pixels += sum(plane.values.size for plane in planes)
-        if pixels >= _PIXELS_AT_ONCE:
+        if pixels >= budget:
             yield chunk
             chunk, pixels = [], 0
     if chunk:
@@ -93,16 +114,11 @@ def _chunks(images: Iterable[Sequence[Plane]]) -> Iterator[list[Sequence[Plane]]
 def score_images(
     network: Network, variables: Variables, images: Iterable[Sequence[Plane]]
 ) -> np.ndarray:
-    """The log odds that each image, given as its planes, is stego.
+    """The log odds that each image, given as its planes, is stego."""
 
-    A plane's log odds are the mean of its tiles'. An image's odds are the mean of its planes'.
-    """
-    function = functools.partial(tile_scores, network, variables)
-    scores = []
-    for chunk in _chunks(images):
-        planes = [plane for image in chunk for plane in image]
-        tiles = iter(_over_tiles(function, planes, plane_moments(network, planes)))
-        for image in chunk:
-            odds = [next(tiles).mean() for _ in image]
-            scores.append(np.logaddexp.reduce(odds) - np.log(len(odds)))
-    return np.array(scores)
+    def score(chunk: list[Sequence[Plane]]) -> list[float]:
+        scores = plane_scores(network, variables, [plane for image in chunk for plane in image])
+        return [pooled(part) for part in np.split(scores, np.cumsum([len(i) for i in chunk])[:-1])]
+
+    chunks = _chunks(images, batch_size(network) * TILE**2)
+    return np.concatenate(list(prefetch(score, chunks, workers=2)))

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from redjax.detect import metrics
+from redjax.detect import finishing, metrics
 from redjax.detect.config import SMALLEST_SIDE, DetectConfig
 from redjax.detect.evaluation import open_dataset, score_pairs
 from redjax.detect.pairs import Pairs
@@ -86,11 +86,18 @@ class DetectionTask:
     def describe(self) -> dict[str, Any]:
         return {"data": {"train": len(self._train), "val": len(self._validation)}}
 
-    def advise(self, validation: dict[str, float]) -> None:
-        """Say so if the best model is no better than chance."""
-        if validation["p_e"] > _CHANCE_ERROR:
+    def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
+        config, dataset, found = self.config, self.dataset, {}
+        if config.refit and self._network.gives_map:
+            variables = jax.device_put(finishing.refit(config, variables, dataset, self._train))
+            found["validation"] = self.validate(variables)
+        calibration = finishing.calibrate(config, variables, dataset, self._train, self._validation)
+        stegos = np.array([recipe["scores"] for recipe in calibration["stegos"]]).T
+        error = metrics.errors(np.array(calibration["covers"]), stegos)["p_e"]
+        log.info("expect an error P_E of about %.3f, by %d validation images", error, len(stegos))
+        if error > _CHANCE_ERROR:
             log.warning(
-                "the detector stayed near chance (validation P_E %.2f). Try model.highpass=true, "
-                "a higher start with stego.curriculum=[1.0,0.7], or more steps",
-                validation["p_e"],
+                "the detector stayed near chance. Try the rednet_lite preset, a higher start with "
+                "stego.curriculum=[1.0,0.7], a higher payload, or more steps"
             )
+        return variables, {**found, "calibration": calibration}

@@ -41,6 +41,7 @@ class TrainConfig:
 
     Attributes:
         out: The run folder. By default, `runs/` and the preset's name.
+        init: A model to start from, and not from random weights.
         steps: The number of updates.
         batch_size: Images per step over all devices. A pair counts as two.
         seed: Of the first weights, the batches and every random draw.
@@ -53,6 +54,7 @@ class TrainConfig:
     """
 
     out: str | None = None
+    init: str | None = None
     steps: int = 1000
     batch_size: int = 16
     seed: int = 0

@@ -18,15 +18,15 @@ from redjax.engine.checkpoints import Checkpoints
 from redjax.engine.config import TrainConfig
 from redjax.engine.run import Run
 from redjax.engine.step import State, Stepper, data_mesh
-from redjax.engine.task import Task
-from redjax.io.model_file import write_model
+from redjax.engine.task import Task, Variables
+from redjax.io.model_file import read_model, write_model
 from redjax.parallel import prefetch
 from redjax.progress import Progress
 
 log = logging.getLogger(__name__)
 
 # Model files are shared, so they leave out whatever could name a place or a patient.
-_PRIVATE_KEYS = {"out", "data.path", "data.include", "data.patient_pattern"}
+_PRIVATE_KEYS = {"out", "init", "data.path", "data.include", "data.patient_pattern"}
 
 
 @contextlib.contextmanager
@@ -92,15 +92,33 @@ class _Journal:
         log.info("step %d, validation: %s%s", step, shown, " (best so far)" if improved else "")
 
 
-def fit(task: Task, config: TrainConfig, run: Run) -> None:
-    """Train to `config.steps`, from the run's latest checkpoint if it has one.
+def _first_state(stepper: Stepper, variables: Variables | None) -> State:
+    state = stepper.initial_state()
+    if variables is None:
+        return state
+    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, state["variables"]):
+        raise ValueError("init= names a model of another network, width or domain than this run's")
+    copies = jax.tree.map(np.array, variables)  # The step donates what it is given.
+    return {**state, "variables": jax.device_put(copies, state["step"].sharding)}
+
+
+def finish(task: Task, run: Run) -> None:
+    """Let the task complete a trained run's best model, unless it has already."""
+    variables, description = read_model(run.model)
+    if not description.get("finished"):
+        variables, found = task.finish(jax.device_put(variables))
+        write_model(run.model, variables, {**description, **found, "finished": True})
+
+
+def fit(task: Task, config: TrainConfig, run: Run, first: Variables | None = None) -> None:
+    """Train to `config.steps`, from the run's latest checkpoint, or else the `first` variables.
 
     Raises:
         KeyboardInterrupt: After saving a checkpoint, on Ctrl-C or SIGTERM.
     """
     stepper = Stepper(task, config, data_mesh(config.batch_size))
     with Checkpoints(run.checkpoints) as checkpoints:
-        state = checkpoints.restore(stepper.abstract_state()) or stepper.initial_state()
+        state = checkpoints.restore(stepper.abstract_state()) or _first_state(stepper, first)
         start = int(state["step"])
         if start == config.steps:
             log.info("%s has finished already", run.folder)

@@ -25,3 +25,6 @@ class Task(Protocol):
 
     def describe(self) -> dict[str, Any]:
         """What a model file records beside its weights: no paths and no identifiers."""
+
+    def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
+        """Called once on the best model: its final variables, and more to record beside them."""

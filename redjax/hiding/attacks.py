@@ -1,4 +1,4 @@
-"""Damage to one container [H, W, 3] on 0..255. Each attack takes a key, the image and a strength."""
+"""Damage to a container [H, W, 3] on 0..255. An attack takes a key, the image and a strength."""
 
 import functools
 import io
@@ -30,8 +30,8 @@ def salt_and_pepper(key: Array, image: Array, density: ArrayLike) -> Array:
     return jnp.where(draw < density, 255.0 * (2 * draw < density), image)
 
 
-def mask(_: Array, image: Array, quadrants: ArrayLike) -> Array:
-    """Set quadrants to zero: bit k of `quadrants` is the k-th by rows. `CENTRE` is the middle quarter."""
+def mask(key: Array, image: Array, quadrants: ArrayLike) -> Array:
+    """Set the quadrants whose bits are set to zero, counting by rows; or else the `CENTRE`."""
     h, w, _ = image.shape
     rows, columns = 4 * np.arange(h)[:, None] // h, 4 * np.arange(w) // w
     chosen = jnp.right_shift(jnp.int32(quadrants), rows // 2 * 2 + columns // 2) % 2 == 1
@@ -39,7 +39,7 @@ def mask(_: Array, image: Array, quadrants: ArrayLike) -> Array:
     return jnp.where(jnp.where(quadrants == CENTRE, middle, chosen)[..., None], 0, image)
 
 
-def pca(_: Array, image: Array, rank: ArrayLike) -> Array:
+def pca(key: Array, image: Array, rank: ArrayLike) -> Array:
     """Keep each channel's `rank` largest singular values."""
     left, values, right = jnp.linalg.svd(jnp.moveaxis(image, -1, 0), full_matrices=False)
     values = values * (jnp.arange(values.shape[-1]) < rank)
@@ -56,7 +56,7 @@ def _jpeg_tables() -> np.ndarray:
     return np.array([list(PIL.Image.open(io.BytesIO(f)).quantization.values()) for f in files], "f")  # type: ignore[attr-defined]
 
 
-def simulated_jpeg(_: Array, image: Array, quality: ArrayLike) -> Array:
+def simulated_jpeg(key: Array, image: Array, quality: ArrayLike) -> Array:
     """JPEG at 4:2:0 on the device, for training. The sides must be multiples of 16."""
     h, w, _ = image.shape
     tables = jnp.asarray(_jpeg_tables())[jnp.int32(quality) - 1]
@@ -111,7 +111,11 @@ def random_attack(key: Array, images: Array, names: list[str], turn: Array) -> A
     def batch(attack: Attack, images: Array) -> Array:
         keys, (low, high) = jax.random.split(key, len(images) + 1), attack.training
         draws = jax.random.uniform(keys[0], (len(images),))
-        strengths = jnp.floor(low + draws * (high + 1 - low)) if attack.whole else low * (high / low) ** draws
+        strengths = (
+            jnp.floor(low + draws * (high + 1 - low))
+            if attack.whole
+            else low * (high / low) ** draws
+        )
         return jax.vmap(functools.partial(_saved, attack=attack))(keys[1:], images, strengths)
 
     branches = [functools.partial(batch, ATTACKS[name]) for name in names]

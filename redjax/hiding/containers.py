@@ -40,16 +40,27 @@ _read = jax.jit(carriers.read)
 
 
 def read(container: np.ndarray) -> Reading:
-    return Reading(*_read(container), carrier_grid(*container.shape[:2]))
+    modes, lost = _read(container)
+    return Reading(modes, lost, carrier_grid(*container.shape[:2]))
 
 
 def find_header(reading: Reading, profile: Profile, key: str) -> Header | None:
-    slots = np.asarray(reading.modes)[:, profile.header,] * (1 - np.asarray(reading.lost))[:, None]
+    slots = (
+        np.asarray(reading.modes)[
+            :,
+            profile.header,
+        ]
+        * (1 - np.asarray(reading.lost))[:, None]
+    )
     return headers.decode(slots, profile, reading.grid, key)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), static_argnames=("system", "method", "grid", "mutable"))
-def _apply(system: System, method: str, variables: Variables, *arguments: Any, **static: Any) -> Any:
+@functools.partial(
+    jax.jit, static_argnums=(0, 1), static_argnames=("system", "method", "grid", "mutable")
+)
+def _apply(
+    system: System, method: str, variables: Variables, *arguments: Any, **static: Any
+) -> Any:
     return system.apply(variables, *arguments, method=method, **static)
 
 
@@ -83,14 +94,25 @@ class Codec:
         grid, (height, width, _) = carrier_grid(*carrier.shape[:2]), secret.shape
         layout = _layout(self.system.profile, grid, secret_grid(height, width), key)
         values, signal = self._call("encode", carrier, secret, layout)
-        header = Header(headers.FORMAT_VERSION, self.name, height, width, grey, *(round(float(x)) for x in signal))
-        return np.array(self._call("write", carrier, values, signal, layout, self._chips(header, grid, key)))
+        header = Header(
+            headers.FORMAT_VERSION,
+            self.name,
+            height,
+            width,
+            grey,
+            *(round(float(x)) for x in signal),
+        )
+        return np.array(
+            self._call("write", carrier, values, signal, layout, self._chips(header, grid, key))
+        )
 
     def _receive(self, reading: Reading, header: Header, key: str) -> tuple[np.ndarray, np.ndarray]:
         grid = secret_grid(header.height, header.width)
         layout = _layout(self.system.profile, reading.grid, grid, key)
         chips, signal = self._chips(header, reading.grid, key), Signal(header.gain, header.retreat)
-        units, noise = self._call("receive", reading.modes, reading.lost, chips, signal, layout, grid=grid)
+        units, noise = self._call(
+            "receive", reading.modes, reading.lost, chips, signal, layout, grid=grid
+        )
         return np.asarray(units), np.asarray(noise)
 
     def attention(self, container: np.ndarray, key: str = "") -> Any:
@@ -106,12 +128,16 @@ class Codec:
         units, noise = self._receive(reading, header, key)
         rows, columns, _ = units.shape
         secret = np.empty((rows, 8, columns, 8, 3), np.uint8)
-        for (down, kept_down), (across, kept_across) in itertools.product(_windows(rows), _windows(columns)):
+        for (down, kept_down), (across, kept_across) in itertools.product(
+            _windows(rows), _windows(columns)
+        ):
             window = np.asarray(self._call("restore", units[down, across], noise[down, across]))
             window = window.mean(-1, keepdims=True) if header.grey else window
             window = window.reshape(len(window) // 8, 8, -1, 8, window.shape[-1])
             window = window[kept_down.start - down.start : kept_down.stop - down.start]
-            window = window[:, :, kept_across.start - across.start : kept_across.stop - across.start]
+            window = window[
+                :, :, kept_across.start - across.start : kept_across.stop - across.start
+            ]
             secret[kept_down, :, kept_across] = window.round().clip(0, 255)
         picture = secret.reshape(8 * rows, 8 * columns, 3)[: header.height, : header.width]
         return np.ascontiguousarray(picture[..., 0] if header.grey else picture)

@@ -82,7 +82,9 @@ def paper_scheme(system: PaperSystem, variables: Variables) -> Scheme:
 
     def attention(container: np.ndarray) -> list[np.ndarray]:
         pixels = container[None].astype(np.float32)
-        return _first_maps(apply(variables, pixels, method="reveal", mutable="intermediates")[1])[:4]
+        return _first_maps(apply(variables, pixels, method="reveal", mutable="intermediates")[1])[
+            :4
+        ]
 
     return Scheme(functools.partial(run, "hide"), functools.partial(run, "reveal"), attention)
 
@@ -106,11 +108,15 @@ class _Scores:
         # Nothing found scores as the worst picture there could be: 0 dB.
         nothing = {"psnr": 0.0, "ssim": 0.0, "mse": 255.0**2, "ape": 255.0}
         self._clean["container"].append(metrics.quality(container, carrier))
-        self._clean["secret"].append(nothing if revealed is None else metrics.quality(revealed, secret))
+        self._clean["secret"].append(
+            nothing if revealed is None else metrics.quality(revealed, secret)
+        )
         for row, (attack, strengths) in ROWS.items():
             for strength in strengths:
                 revealed = self._scheme.reveal(damage(container, attack, strength, seed))
-                self._attacked[row, strength].append(0 if revealed is None else metrics.psnr(revealed, secret))
+                self._attacked[row, strength].append(
+                    0 if revealed is None else metrics.psnr(revealed, secret)
+                )
 
     def means(self) -> dict[str, Any]:
         attacks = {}
@@ -147,7 +153,9 @@ def _plot(scheme: Scheme, pairs: list[tuple[np.ndarray, np.ndarray]], plots: Pat
                 f"error x{_MAGNIFICATION}": difference(revealed, secret),
             }
         )
-        if maps := {f"DRA {n}": weights for n, weights in enumerate(scheme.attention(container), 1)}:
+        if maps := {
+            f"DRA {n}": weights for n, weights in enumerate(scheme.attention(container), 1)
+        }:
             grids["attention"].append({"container": container, "secret": secret, **maps})
     paths = {name: plots.with_name(f"{plots.name}-{name}.png") for name in grids}
     for name, rows in grids.items():
@@ -156,12 +164,20 @@ def _plot(scheme: Scheme, pairs: list[tuple[np.ndarray, np.ndarray]], plots: Pat
 
 
 def evaluate(
-    config: HidingConfig, variables: Variables, description: dict[str, Any], seen: list[str], plots: Path
+    config: HidingConfig,
+    variables: Variables,
+    description: dict[str, Any],
+    seen: list[str],
+    plots: Path,
 ) -> dict[str, Any]:
     """Hide each picture in the one after it by name, and score both pairs under every attack."""
     system, dataset = config.model.build(config.precision), Dataset(config.data)
     is_paper = isinstance(system, PaperSystem)
-    scheme = paper_scheme(system, variables) if isinstance(system, PaperSystem) else _ours(Codec(system, variables))
+    scheme = (
+        paper_scheme(system, variables)
+        if isinstance(system, PaperSystem)
+        else _ours(Codec(system, variables))
+    )
     items = dataset.to_score(config.crop if is_paper else messages.SMALLEST_CARRIER, seen)
     items = sorted(items, key=lambda item: item.name)
 

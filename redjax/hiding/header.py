@@ -51,7 +51,7 @@ def _unpack(data: bytes) -> Header | None:
     body, check = divmod(int.from_bytes(data), 1 << _CHECK_BITS)
     if check != _check(body):
         return None
-    values = []
+    values: list[int] = []
     for bits in reversed(_BITS):
         body, value = divmod(body, 1 << bits)
         values.insert(0, value)

@@ -75,7 +75,10 @@ def header_size(profile: Profile, block_count: int) -> int:
 def header_places(profile: Profile, grid: Grid, key: str) -> np.ndarray:
     """Indices [repeats, bytes, chips] into the header's flattened slots [blocks, modes]."""
     modes = len(profile.header)
-    count, shape = header_size(profile, grid[0] * grid[1]) // modes, (-1, HEADER_BYTES, profile.chips // modes)
+    count, shape = (
+        header_size(profile, grid[0] * grid[1]) // modes,
+        (-1, HEADER_BYTES, profile.chips // modes),
+    )
     places = [
         (_block_order(grid, key, mode)[:count] * modes + slot).reshape(shape)
         for slot, mode in enumerate(profile.header)

@@ -41,7 +41,9 @@ def _is_carrier(height: int, width: int) -> bool:
 
 
 def _fits(size: tuple[int, int], carrier: tuple[int, ...]) -> bool:
-    return max(size) <= MAX_SIDE and math.prod(secret_grid(*size)) <= math.prod(secret_grid(*carrier[:2]))
+    return max(size) <= MAX_SIDE and math.prod(secret_grid(*size)) <= math.prod(
+        secret_grid(*carrier[:2])
+    )
 
 
 def fitted(secret: np.ndarray, carrier: tuple[int, ...]) -> np.ndarray:
@@ -89,7 +91,9 @@ def hide(
     except NoSecretError:
         raise ValueError(f"the secret would not survive in this container. {advice}") from None
     if quality < SMALLEST_PSNR:
-        raise ValueError(f"the secret would not survive: it comes back at {quality:.1f} dB. {advice}")
+        raise ValueError(
+            f"the secret would not survive: it comes back at {quality:.1f} dB. {advice}"
+        )
     return Hidden(container, psnr(pixels, carrier.rgb), quality)
 
 
@@ -100,7 +104,9 @@ def reveal(codecs: Iterable[Codec], container: np.ndarray, key: str) -> np.ndarr
         if reading is None or (header := containers.find_header(reading, profile, key)) is None:
             continue
         if header.version > FORMAT_VERSION:
-            raise ValueError(f"the container has format {header.version}: upgrade redjax to open it")
+            raise ValueError(
+                f"the container has format {header.version}: upgrade redjax to open it"
+            )
         if not _fits((header.height, header.width), tuple(side + 15 for side in container.shape)):
             continue
         for codec in codecs:

@@ -1,5 +1,6 @@
 """The hiding and recovery networks of Li et al. 2024. docs/papers.md lists our readings."""
 
+import itertools
 from typing import Literal
 
 import flax.linen as nn
@@ -50,7 +51,7 @@ def aligned_planes(images: Array) -> Array:
     """
     levels = pyramid(images)
     coarse = [enlarge(bands[..., 0], 2**level) for level, bands in enumerate(levels)]
-    steps = [finer - coarser for finer, coarser in zip(coarse, [*coarse[1:], 0], strict=True)]
+    steps = [finer - coarser for finer, coarser in itertools.pairwise(coarse)] + coarse[-1:]
     return jnp.concatenate([*(levels[0][..., band] for band in (1, 2, 3)), *steps], -1)
 
 
@@ -97,7 +98,9 @@ class RecoveryNetwork(nn.Module):
 
         branches = _quadrants(container)
         for name, size, stride in (("r1", 3, 1), ("r2", 3, 1), ("r3", 3, 1), ("r4", 4, 2)):
-            branches = [Conv(width, size, stride, name=f"{name}_{i}")(x) for i, x in enumerate(branches)]
+            branches = [
+                Conv(width, size, stride, name=f"{name}_{i}")(x) for i, x in enumerate(branches)
+            ]
         c1, a1 = stage("1", branches)
         ring = [pixel_shuffle(Conv(4 * width, name=f"x_{i}")(a1[i], c1[i - 1])) for i in range(4)]
         c2, a2 = stage("2", ring)
@@ -134,7 +137,9 @@ class PaperSystem(nn.Module):
         secret = self.recovery((container / 255 - 0.5).astype(self.dtype))
         return 255 * (secret.astype(jnp.float32) + 0.5)
 
-    def __call__(self, carrier: Array, secret: Array, channel: Channel = jnp.asarray) -> tuple[Array, Array]:
+    def __call__(
+        self, carrier: Array, secret: Array, channel: Channel = jnp.asarray
+    ) -> tuple[Array, Array]:
         """The container, and what is revealed from it after `channel` has damaged it."""
         container = self.hide(carrier, secret)
         return container, self.reveal(channel(container))

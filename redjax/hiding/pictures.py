@@ -42,7 +42,12 @@ class Picture(NamedTuple):
 def from_array(pixels: ArrayLike, role: str) -> Picture:
     """From uint8 [H, W], or [H, W, C] with grey or RGB and perhaps alpha."""
     array = np.asarray(pixels)
-    if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
+    if (
+        array.dtype != np.uint8
+        or array.ndim not in (2, 3)
+        or not array.size
+        or np.atleast_3d(array).shape[2] > 4
+    ):
         raise ValueError(
             f"the {role} must be uint8 [H, W] or [H, W, 1 to 4], but is {array.dtype} {array.shape}"
         )
@@ -53,7 +58,9 @@ def from_array(pixels: ArrayLike, role: str) -> Picture:
 
 
 def _to_8_bits(values: np.ndarray, peak: int) -> np.ndarray:
-    return np.asarray(values if peak == 255 else (values * np.float32(255 / peak)).round(), np.uint8)
+    return np.asarray(
+        values if peak == 255 else (values * np.float32(255 / peak)).round(), np.uint8
+    )
 
 
 def from_cache(cache: Cache, item: Item) -> np.ndarray:

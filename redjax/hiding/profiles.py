@@ -35,7 +35,10 @@ class Profile:
 
     def in_use(self, retreat: ArrayLike) -> Array:
         """Which of the slots [..., slots] are written at each `retreat` [...]."""
-        return jnp.arange(len(self.slots)) < len(self.slots) - self.step * jnp.asarray(retreat)[..., None]
+        return (
+            jnp.arange(len(self.slots))
+            < len(self.slots) - self.step * jnp.asarray(retreat)[..., None]
+        )
 
 
 def _modes(colour: int, *places: tuple[int, int]) -> tuple[int, ...]:
@@ -49,9 +52,9 @@ _WEAK_COLOUR = tuple(int(mode) for mode in _BY_WEAKNESS if COLOUR[mode] and not 
 # JPEG removes that detail, and PCA whatever is fine in both directions. These survive both, and
 # are still weak enough to overwrite.
 _STURDY = (
-    *_modes(0, (0, 5), (2, 4), (0, 6), (0, 7), (1, 7), (7, 0)),
+    *_modes(0, (0, 5), (2, 4), (0, 7), (1, 7), (1, 6), (7, 0)),
     *_modes(2, (0, 1), (1, 0)),
-    *_modes(0, (1, 6), (7, 1)),
+    *_modes(0, (2, 7), (7, 1), (3, 7), (7, 2)),
 )
 
 PROFILES = {
@@ -65,12 +68,12 @@ PROFILES = {
         removed=1,
     ),
     "dra_robust": Profile(
-        header=_modes(0, (1, 4), (5, 1)),
-        slots=_STURDY + _WEAK_COLOUR[:18],
+        header=_modes(0, (0, 6), (5, 1)),
+        slots=_STURDY + _WEAK_COLOUR[:14],
         chips=64,
-        amplitude=21,
+        amplitude=24,
         copied=1,
         step=0,
-        removed=0.9,
+        removed=0.85,
     ),
 }

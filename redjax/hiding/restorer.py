@@ -1,6 +1,6 @@
 """The learned half of our decoder, built from the paper's Haar, dense and DRA modules.
 
-Both networks start by changing nothing, and change each mode in proportion to its uncertainty.
+Every network starts by changing nothing, and changes a mode in proportion to its uncertainty.
 """
 
 import flax.linen as nn
@@ -12,6 +12,29 @@ from redjax.hiding import blocks
 from redjax.hiding.blocks import MODES
 from redjax.hiding.modules import DRA, Conv, Dense, pixel_shuffle
 from redjax.ops import haar
+
+
+class Judge(nn.Module):
+    """Estimates the damage to each slot: it differs by attack, and is worst in busy blocks."""
+
+    width: int
+    slots: int
+
+    @nn.compact
+    def __call__(self, whole: Array, modes: Array, lost: Array) -> list[Array]:
+        """Changes [blocks, slots] to the log gain and the log noise.
+
+        Args:
+            whole: Statistics of the whole container.
+            modes, lost: What `carrier.read` gives.
+        """
+        local = jnp.concatenate([jnp.log1p(modes**2 / 16) / 8, 5 * lost[:, None]], 1)
+        x = nn.gelu(
+            nn.Dense(self.width, name="whole")(whole) + nn.Dense(self.width, name="local")(local)
+        )
+        x = x + nn.gelu(nn.Dense(self.width, name="mix")(x))
+        changes = nn.Dense(2 * self.slots, kernel_init=nn.initializers.zeros, name="out")(x)
+        return jnp.split(4 * jnp.tanh(changes / 4), 2, 1)
 
 
 class Shrinker(nn.Module):

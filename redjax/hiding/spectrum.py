@@ -68,7 +68,9 @@ class Spectrum(nn.Module):
     def amplitudes(self, rows: int, columns: int) -> Array:
         """The factor from unit values to sent values."""
         means = np.minimum(np.sqrt(_mean_sizes(rows, columns)), _LARGEST_MEAN)
-        return with_means(jnp.sqrt(_MODE_SIZE), jnp.asarray(means)) * jnp.exp(_PACE * self.log_power)
+        return with_means(jnp.sqrt(_MODE_SIZE), jnp.asarray(means)) * jnp.exp(
+            _PACE * self.log_power
+        )
 
     def to_units(self, secret: Array, sent: Array) -> Array:
         """A secret [H, W, 3] on 0..255 to unit values, given which of them will be `sent`."""
@@ -79,7 +81,7 @@ class Spectrum(nn.Module):
         return with_means(relative * lax.rsqrt(jnp.sqrt(energy + self._floor())), means)
 
     def restore_means(self, units: Array, noise: Array) -> tuple[Array, Array]:
-        """Wiener-filter the means' DCT and invert it: the block means, and their error's variance."""
+        """The block means, from their Wiener-filtered DCT, and their error's variance."""
         units, noise = units[..., ::64], noise[..., ::64]
         prior, sizes = 2 * jnp.exp(_PACE * self.log_prior), _mean_sizes(*units.shape[:2])
         trust = prior / (prior + noise)

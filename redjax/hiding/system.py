@@ -1,7 +1,7 @@
 """Our hiding system: a keyed linear path, and a small network that repairs what it delivers."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from redjax.hiding.blocks import MODES
 from redjax.hiding.layout import Grid, Layout, carrier_grid, header_size, lay_out, secret_grid
 from redjax.hiding.modules import Channel
 from redjax.hiding.profiles import Profile
-from redjax.hiding.restorer import Refiner, Shrinker
+from redjax.hiding.restorer import Judge, Refiner, Shrinker
 from redjax.hiding.spectrum import UNKNOWN, Spectrum, with_means
 
 _RETREATS = 8
@@ -59,8 +59,7 @@ class System(nn.Module):
         self.spectrum = Spectrum()
         self.shrinker = Shrinker(self.width, self.dtype)
         self.refiner = Refiner(self.width, self.dense, self.dra, self.dtype)
-        self.clues = nn.Dense(self.width)
-        self.judge = nn.Dense(2 * len(self.profile.slots) + 1, kernel_init=nn.initializers.zeros)
+        self.judge = Judge(self.width, len(self.profile.slots))
 
     def _content(self, carrier: Array) -> Array:
         """What the carrier has in the slots, and then in the header's modes [blocks, modes]."""
@@ -71,8 +70,12 @@ class System(nn.Module):
         """The retreat, and the energy that is left once the slots' own content has been removed."""
         profile, count = self.profile, len(self.profile.slots)
         content = (profile.removed * self._content(carrier)) ** 2
-        header_cost = header_size(profile, len(content)) * (content[:, count:].mean() + profile.amplitude**2)
-        removal = (profile.in_use(jnp.arange(_RETREATS)) * (content[:, :count] * used).sum(0)).sum(1)
+        header_cost = header_size(profile, len(content)) * (
+            content[:, count:].mean() + profile.amplitude**2
+        )
+        removal = (profile.in_use(jnp.arange(_RETREATS)) * (content[:, :count] * used).sum(0)).sum(
+            1
+        )
         total = self._allowed_error() * carrier.size
         left = total - _ROUNDING_VARIANCE * carrier.size - header_cost - removal
         retreat = (left[:-1] < _SMALLEST_SHARE * total).sum()
@@ -90,7 +93,9 @@ class System(nn.Module):
         weight = layout.weight * self.profile.in_use(retreat)
         sent = jnp.zeros(rows * columns * MODES, bool).at[layout.source].max(weight != 0)
         units = self.spectrum.to_units(padded, sent.reshape(rows, columns, MODES))
-        values = (units * self.spectrum.amplitudes(rows, columns)).ravel()[layout.source] * weight / 2
+        values = (
+            (units * self.spectrum.amplitudes(rows, columns)).ravel()[layout.source] * weight / 2
+        )
         energy = energy.clip(max=_SPARE_POWER * self._allowed_error() * padded.size)
         gain = jnp.minimum(
             jnp.sqrt(energy / ((values**2).sum() + 1e-9)),
@@ -100,7 +105,9 @@ class System(nn.Module):
         signal = Signal(code + lax.stop_gradient(code.round() - code), retreat)
         return values * signal.factor(), signal
 
-    def write(self, carrier: Array, values: Array, signal: Signal, layout: Layout, chips: Array) -> Array:
+    def write(
+        self, carrier: Array, values: Array, signal: Signal, layout: Layout, chips: Array
+    ) -> Array:
         """The uint8 container for the slots' `values` and the header's `chips` [blocks, modes]."""
         values = jnp.concatenate([values, self.profile.amplitude * chips.astype(jnp.float32)], 1)
         return carriers.write(
@@ -111,24 +118,31 @@ class System(nn.Module):
         )
 
     def _judge_channel(self, modes: Array, lost: Array, chips: Array) -> tuple[Array, Array]:
-        """Each slot's gain [slots] and noise [blocks, slots], with the header as a known signal."""
+        """Each slot's gain and noise [blocks, slots], with the header as a known signal."""
         profile, count = self.profile, len(self.profile.slots)
         trust = (1 - lost[:, None]) ** 8 + 1e-9
-        pilots, weights = modes[:, profile.header,] * chips, trust * (chips != 0)
+        pilots, weights = (
+            modes[
+                :,
+                profile.header,
+            ]
+            * chips,
+            trust * (chips != 0),
+        )
         level = jnp.average(pilots, weights=weights)
         variance = jnp.average((pilots - level) ** 2, weights=weights) + 0.01
         energies = (modes**2 * trust).sum(0) / trust.sum()
         damage = jnp.average(lost, weights=trust[:, 0])
-        changes = jnp.zeros(2 * count + 1)
+        more_gain, more_noise = jnp.zeros((2, 1, count))
         if self.learned:
-            relative = jnp.log(energies + 0.05) / 16
             overall = [jnp.log(variance) / 2, 4 * level / profile.amplitude - 4, 10 * damage]
-            changes = self.judge(nn.gelu(self.clues(jnp.append(relative, jnp.array(overall)))))
+            whole = jnp.append(jnp.log(energies + 0.05) / 16, jnp.array(overall))
+            more_gain, more_noise = self.judge(whole, modes, lost)
         # A clean container is left alone: there, the gain has to be right to a hundredth.
-        gain = jnp.exp(-changes[:count] * variance / (variance + profile.amplitude**2))
+        gain = jnp.exp(-more_gain * variance / (variance + profile.amplitude**2))
         # A repaired sample has the carrier's content about right, and none of the signal.
-        missing = jnp.exp(changes[-1]) * lost[:, None] * energies[profile.slots,].mean()
-        return gain, variance * jnp.exp(2 * changes[count:-1]) + missing
+        missing = lost[:, None] * energies[profile.slots,].mean()
+        return gain, (variance + missing) * jnp.exp(2 * more_noise)
 
     def receive(
         self, modes: Array, lost: Array, chips: Array, signal: Signal, layout: Layout, grid: Grid
@@ -141,7 +155,14 @@ class System(nn.Module):
         weight = layout.weight * self.profile.in_use(signal.retreat)
         factor = channel_gain * (1 - lost[:, None]) * signal.factor() * weight / 2
         zeros, shape = jnp.zeros(grid[0] * grid[1] * MODES), (*grid, MODES)
-        evidence = zeros.at[layout.source].add(factor * modes[:, self.profile.slots,] / noise)
+        evidence = zeros.at[layout.source].add(
+            factor
+            * modes[
+                :,
+                self.profile.slots,
+            ]
+            / noise
+        )
         precision = zeros.at[layout.source].add(factor**2 / noise)
         amplitudes = self.spectrum.amplitudes(*grid)
         variance = 1 / (precision.reshape(shape) * amplitudes**2 + 1 / UNKNOWN)
@@ -171,8 +192,12 @@ class System(nn.Module):
         values, signal = self.encode(carrier, secret, layout)
         container = self.write(carrier, lax.stop_gradient(values), signal, layout, chips)
         # The gradient takes the container to be linear in the values, as it is until it clips.
-        change = blocks.product(values - lax.stop_gradient(values), blocks.BASIS[self.profile.slots,])
-        return container + blocks.join(change.reshape(*carrier_grid(*carrier.shape[:2]), -1)), signal
+        change = blocks.product(
+            values - lax.stop_gradient(values), blocks.BASIS[self.profile.slots,]
+        )
+        return container + blocks.join(
+            change.reshape(*carrier_grid(*carrier.shape[:2]), -1)
+        ), signal
 
     def _recover(self, container: Array, signal: Signal) -> Array:
         layout, chips = _training_layout(self.profile, container.shape[:2])
@@ -180,20 +205,24 @@ class System(nn.Module):
         grid = secret_grid(*container.shape[:2])
         return self.restore(*self.receive(modes, lost, chips, signal, layout, grid))
 
-    def __call__(self, carrier: Array, secret: Array, channel: Channel = jnp.asarray) -> tuple[Array, Array]:
+    def __call__(
+        self, carrier: Array, secret: Array, channel: Channel = jnp.asarray
+    ) -> tuple[Array, Array]:
         """For training: the container, and what is revealed after `channel` has damaged it.
 
         Images are [N, H, W, 3] with sides a multiple of 16. The header is taken as read.
         """
         batched = functools.partial(
-            nn.vmap, variable_axes={"params": None, "intermediates": 0}, split_rngs={"params": False}
+            nn.vmap,
+            variable_axes={"params": None, "intermediates": 0},
+            split_rngs={"params": False},
         )
         containers, signals = batched(System._send)(self, carrier, secret)
         return containers, batched(System._recover)(self, channel(containers), signals)
 
 
 @functools.lru_cache(maxsize=4)
-def _training_layout(profile: Profile, size: tuple[int, int]) -> tuple[Layout, np.ndarray]:
+def _training_layout(profile: Profile, size: tuple[int, int]) -> tuple[Layout, Any]:
     """No network sees the layout or the header's content, so one of each serves for training."""
     grid = carrier_grid(*size)
     chips = header.encode(header.Header(0, 0, *size, 0, 0, 0), profile, grid, "")

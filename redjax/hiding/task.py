@@ -1,7 +1,6 @@
 """Training a hiding model on random pairs of pictures."""
 
 import functools
-import logging
 from typing import Any
 
 import jax
@@ -17,10 +16,6 @@ from redjax.hiding.attacks import random_attack
 from redjax.hiding.config import PAPER, HidingConfig
 from redjax.hiding.pictures import from_cache
 
-log = logging.getLogger(__name__)
-
-_USELESS_PSNR = 16
-
 
 class HidingTask:
     """An `engine.task.Task`."""
@@ -30,7 +25,7 @@ class HidingTask:
         self.dataset = Dataset(config.data)
         self._train, validation = self.dataset.to_train(config.crop)
         self._validation = sorted(validation, key=lambda item: item.digest)[: config.val_images]
-        self._system = config.model.build(config.precision)
+        self._system: Any = config.model.build(config.precision)
         self._jitted_loss = jax.jit(self.loss)
 
     def init(self, key: Array) -> Variables:
@@ -42,10 +37,14 @@ class HidingTask:
             picture, crop = from_cache(self.dataset.cache, item), self.config.crop
             top, left = random.integers(np.array(picture.shape[:2]) - crop + 1)
             picture = picture[top : top + crop, left : left + crop]
-            return np.rot90(picture[:, :: random.choice([1, -1])], random.integers(4))
+            return np.rot90(picture[:, :: random.choice([1, -1])], int(random.integers(4)))
 
         pictures = np.array([cut(item) for item in items])
-        return {"carrier": pictures[::2], "secret": pictures[1::2], "turn": np.full(len(items) // 2, turn)}
+        return {
+            "carrier": pictures[::2],
+            "secret": pictures[1::2],
+            "turn": np.full(len(items) // 2, turn),
+        }
 
     def batch(self, step: int) -> Batch:
         seed, size = self.config.seed, self.config.batch_size
@@ -56,14 +55,18 @@ class HidingTask:
         self, variables: Variables, batch: Batch, key: Array
     ) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
         carrier, secret = batch["carrier"].astype(jnp.float32), batch["secret"].astype(jnp.float32)
-        channel = functools.partial(random_attack, key, names=self.config.attacks, turn=batch["turn"].max())
+        channel = functools.partial(
+            random_attack, key, names=self.config.attacks, turn=batch["turn"].max()
+        )
         container, revealed = self._system.apply(variables, carrier, secret, channel)
         metrics = {
             "container_psnr": losses.psnr(container, carrier).mean(),
             "secret_psnr": losses.psnr(revealed, secret).mean(),
         }
         if self.config.model.name == PAPER:
-            loss = (losses.paper_loss(container, carrier) + losses.paper_loss(revealed, secret)).mean()
+            loss = (
+                losses.paper_loss(container, carrier) + losses.paper_loss(revealed, secret)
+            ).mean()
         else:
             # The container's error is set by its budget. In dB, every attack counts alike.
             loss = -metrics["secret_psnr"] / 10
@@ -82,6 +85,5 @@ class HidingTask:
     def describe(self) -> dict[str, Any]:
         return {"data": {"train": len(self._train), "val": len(self._validation)}}
 
-    def advise(self, validation: dict[str, float]) -> None:
-        if validation["secret_psnr"] < _USELESS_PSNR:
-            log.warning("the secret comes back no better than its mean colour: try more steps")
+    def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
+        return variables, {}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from redjax.io.image import Image, ImageError, check_size
+from redjax.io.image import Image, ImageError, UnsupportedError, check_size
 
 
 def decode_pillow(data: bytes) -> Image:
@@ -19,7 +19,7 @@ def decode_pillow(data: bytes) -> Image:
         frames = []
         for index in range(count):
             file.seek(index)
-            frames.append(np.atleast_3d(file.convert("RGB") if mode == "P" else np.array(file)))
+            frames.append(np.atleast_3d(np.array(file.convert("RGB") if mode == "P" else file)))
     lossy = name == "jpeg" or (name == "webp" and b"VP8L" not in _webp_chunks(data))
     channels = {"1": 1, "L": 1, "CMYK": 4}.get(mode, 3)
     frames = [frame.astype(np.uint8, copy=False) for frame in frames]
@@ -78,7 +78,7 @@ def rewrite_netpbm(data: bytes, image: Image) -> bytes:
 
 def _tiff_frame(page: Any) -> np.ndarray:
     if page.dtype is None or page.dtype.kind not in "bui":
-        raise ImageError("floating-point pixels are not supported")
+        raise UnsupportedError("floating-point pixels are not supported")
     # The axes are separate samples, depth, height, width and interleaved samples.
     pixels = page.asarray().reshape(page.shaped)[:, 0]
     pixels = np.concatenate(list(pixels), -1)

@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 from pydicom import encaps, uid
 
-from redjax.io.image import Image, ImageError, check_size
+from redjax.io.image import Image, ImageError, UnsupportedError, check_size
 
 
 class _Codec(NamedTuple):
@@ -115,18 +115,15 @@ _LOSSY = {
 }
 
 
-class NoPixelsError(ImageError):
-    """A valid DICOM file that is no image, such as a report or a DICOMDIR."""
-
-
 def _open(data: bytes) -> Any:
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if "FloatPixelData" in dataset or "DoubleFloatPixelData" in dataset:
-        raise ImageError("floating-point pixels are not supported")
+        raise UnsupportedError("floating-point pixels are not supported")
     if "PixelData" not in dataset:
-        if "Rows" in dataset:
-            raise ImageError("the file is cut short")
-        raise NoPixelsError("it is DICOM with no pixel data")
+        kind = uid.UID(dataset.file_meta.get("MediaStorageSOPClassUID") or "").name
+        if "Rows" in dataset or "Image Storage" in kind or not kind:
+            raise ImageError("it has no pixel data: the file may be cut short")
+        raise UnsupportedError("it is DICOM with no pixel data")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -156,13 +153,29 @@ def _words(dataset: Any) -> np.ndarray:
     return np.stack(frames)
 
 
+def _unused_bits(words: np.ndarray, values: np.ndarray, dataset: Any) -> list[np.ndarray]:
+    """The bits above those in use, less the sign's extension and any overlay that is declared."""
+    if np.array_equal(words, values):
+        return []
+    raw, extension = (x.view(f"u{x.itemsize}") for x in (words, values))
+    mask = (1 << 8 * words.itemsize) - 1
+    for group in range(0x6000, 0x6020, 2):
+        if (position := dataset.get((group, 0x0102))) is not None and position.value:
+            mask &= ~(1 << position.value)
+    # Signed values may be stored with their sign extended, or with zeros.
+    plain, extended = ((x & mask) >> dataset.BitsStored for x in (raw, raw ^ extension))
+    return list(min(plain, extended, key=np.count_nonzero))
+
+
 def decode(data: bytes) -> Image:
     dataset = _open(data)
     words = _words(dataset)
     unused = 8 * words.itemsize - dataset.BitsStored
+    values = words << unused >> unused
     return Image(
         "dicom",
-        list(words << unused >> unused),
+        list(values),
+        unused=_unused_bits(words, values, dataset),
         bits=dataset.BitsStored,
         channels=dataset.SamplesPerPixel,
         lossy=dataset.file_meta.TransferSyntaxUID in _LOSSY
@@ -181,7 +194,7 @@ def _native_bytes(pixels: np.ndarray, dataset: Any) -> bytes:
         pixels = (words >> dataset.BitsStored << dataset.BitsStored) | (pixels & stored)
     if dataset.get("PlanarConfiguration"):
         pixels = np.moveaxis(pixels, -1, 1)
-    order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
+    order: Any = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
     data = pixels.astype(pixels.dtype.newbyteorder(order)).tobytes()
     return data + bytes(len(data) % 2)
 

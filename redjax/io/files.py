@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
@@ -11,26 +11,32 @@ import filelock
 from redjax.io.formats import looks_like_image
 
 
-def find_images(folder: Path) -> Iterator[Path]:
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def find_images(
+    folder: Path, on_error: Callable[[OSError], object] = _fail, hidden: bool = False
+) -> Iterator[Path]:
     """The images in and below `folder`, in name order.
 
-    Hidden and stray files are passed over, and links are followed once.
+    Stray files are passed over, and so are `hidden` ones by default. Links are followed once.
     """
 
-    def fail(error: OSError) -> None:
-        raise error
+    def shown(names: list[str]) -> list[str]:
+        return sorted(name for name in names if hidden or not name.startswith("."))
 
     visited = set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
+        folders[:] = shown(folders)
+        for name in shown(names):
             path = Path(parent, name)
-            if not name.startswith(".") and path.is_file() and looks_like_image(path):
+            if os.path.isfile(path) and looks_like_image(path):  # noqa: PTH113
                 yield path
 
 

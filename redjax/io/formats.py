@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import stat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ _FORMATS = {
 }
 _SUFFIXES = {suffix: name for name, entry in _FORMATS.items() for suffix in entry.suffixes.split()}
 _SIGNATURE_BYTES = 132
+_MAX_BYTES = 4 * 10**9
 
 
 def identify(data: bytes) -> str | None:
@@ -47,8 +49,8 @@ def named_as(path: Path) -> str | None:
 
 
 def looks_like_image(path: Path) -> bool:
-    """Whether a file is named as an image, or starts as one."""
-    if named_as(path):
+    """Whether a file starts as an image or, unless it is hidden, is named as one."""
+    if named_as(path) and not path.name.startswith("."):
         return True
     try:
         with path.open("rb") as file:
@@ -71,10 +73,20 @@ def decode(data: bytes) -> Image:
         raise ImageError(f"it is a damaged {name.upper()} file ({error})") from error
 
 
+def read_bytes(path: Path) -> bytes:
+    """A file's bytes, unless it is too large to be an image within the limits, or is no file."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ImageError("it is not a regular file")
+    if status.st_size > _MAX_BYTES:
+        raise ImageError(f"it has {status.st_size:,} bytes, and the limit is {_MAX_BYTES:,}")
+    return path.read_bytes()
+
+
 def read(path: str | Path) -> Image:
     """Read an image file of any supported format."""
     try:
-        return decode(Path(path).read_bytes())
+        return decode(read_bytes(Path(path)))
     except ImageError as error:
         raise ImageError(f"cannot read {path}: {error}") from error
 

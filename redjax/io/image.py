@@ -14,6 +14,10 @@ class ImageError(ValueError):
     """A file cannot be read, or cannot be written as asked."""
 
 
+class UnsupportedError(ImageError):
+    """A sound file of a kind that redjax does not work on."""
+
+
 def check_size(height: int, width: int, frames: int = 1) -> None:
     """Refuse, from its header, an image that is too large to decode."""
     for amount, limit, unit in (
@@ -42,6 +46,7 @@ class Image:
         palette: The file stores indices into a table of colours.
         patient: DICOM's PatientID.
         peak: The largest value allowed, where that is not 2^bits - 1.
+        unused: What each DICOM frame holds above its bits, if it is more than signs and overlays.
     """
 
     format: str
@@ -52,6 +57,7 @@ class Image:
     palette: bool = False
     patient: str | None = None
     peak: int | None = None
+    unused: Sequence[np.ndarray] = ()
 
     @property
     def lowest(self) -> int:

@@ -1,4 +1,4 @@
-"""JPEG: pixels, and the luminance's quantised coefficients (laid out as in `ops.dct`)."""
+"""JPEG: pixels, and quantised coefficients (laid out as in `ops.dct`)."""
 
 import contextlib
 import io
@@ -25,7 +25,7 @@ _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _JPEGLIB = threading.Lock()
 
 
-class Luminance(NamedTuple):
+class Component(NamedTuple):
     """Int16 coefficients [H, W], padded to whole blocks, and their table [8, 8]."""
 
     coefficients: np.ndarray
@@ -90,12 +90,17 @@ def _without_metadata(data: bytes) -> bytes:
     return b"".join([*parts, data[start : place.stop]])
 
 
-def luminance(data: bytes) -> Luminance:
-    """The first component of a JPEG file."""
+def components(data: bytes) -> list[Component]:
+    """Each component of a JPEG file, at its own size. The first is the luminance."""
     with _opened(data) as (file, _):
-        rows, columns = file.Y.shape[:2]
-        coefficients = file.Y.swapaxes(1, 2).reshape(8 * rows, 8 * columns)
-        return Luminance(coefficients.astype(np.int16), file.qt[file.quant_tbl_no[0]].copy())
+        blocks = [file.Y, file.Cb, file.Cr, file.K][: file.num_components]
+        return [
+            Component(
+                each.swapaxes(1, 2).reshape(8 * len(each), -1).astype(np.int16),
+                file.qt[table].copy(),
+            )
+            for each, table in zip(blocks, file.quant_tbl_no, strict=False)
+        ]
 
 
 def with_luminance(data: bytes, coefficients: np.ndarray) -> bytes:

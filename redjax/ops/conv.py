@@ -42,20 +42,29 @@ def plain_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
 
 def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
     """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
-    return lax.conv_general_dilated(
-        jnp.asarray(x),
-        kernel,
+    n, h, w, _ = x.shape
+    size, _, _, outputs = kernel.shape
+    # XLA's fast CPU convolution needs more than 16 channels, so neighbours are packed into them.
+    pack = 4 if outputs <= 16 and _on_tuned_path() else 1
+    width, extra = w - size + 1, -(size + pack - 1) % pack
+    shifted = [
+        jnp.pad(kernel, ((0, 0), (k, pack - 1 - k + extra), (0, 0), (0, 0))) for k in range(pack)
+    ]
+    packed = lax.conv_general_dilated(
+        jnp.pad(x, ((0, 0), (0, 0), (0, -width % pack + extra), (0, 0))).reshape(n, h, -1, pack),
+        jnp.concatenate(shifted, -1).reshape(size, -1, pack, pack * outputs),
         window_strides=(1, 1),
         padding="VALID",
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=lax.Precision.HIGHEST,
     )
+    return packed.reshape(n, h - size + 1, -1, outputs)[:, :, :width]
 
 
 def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     """`plain_conv`, by the fastest route for this shape and backend."""
     size, _, inputs, outputs = kernel.shape
-    if jax.default_backend() != "cpu" or not _tuned.get():
+    if not _on_tuned_path():
         return plain_conv(x, kernel, stride)
     if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
@@ -68,6 +77,10 @@ def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     if size == 3 and stride == 1 and min(inputs, outputs) >= _GRADIENT_CHANNELS and _one_shard():
         return _wide_conv(*operands).astype(x.dtype)
     return plain_conv(*operands, stride).astype(x.dtype)
+
+
+def _on_tuned_path() -> bool:
+    return _tuned.get() and jax.default_backend() == "cpu"
 
 
 def _one_shard() -> bool:

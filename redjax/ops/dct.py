@@ -48,7 +48,11 @@ def transform(images: Array) -> Array:
     n, h, w, c = images.shape
     matrix = basis().astype(np.float32)
     x = jnp.matmul(matrix, images.reshape(-1, 8, w * c), precision=lax.Precision.HIGHEST)
-    x = jnp.matmul(x.reshape(-1, 8 * c), np.kron(matrix.T, np.eye(c, dtype="f")), precision=lax.Precision.HIGHEST)
+    x = jnp.matmul(
+        x.reshape(-1, 8 * c),
+        np.kron(matrix.T, np.eye(c, dtype="f")),
+        precision=lax.Precision.HIGHEST,
+    )
     return x.reshape(n, h, w, c)
 
 

@@ -35,7 +35,9 @@ def box_mean(x: Array, size: int) -> Array:
 def derivative_kernels(size: int) -> tuple[np.ndarray, np.ndarray]:
     """Binomial derivatives [down, across, size, size] of unit norm, and their total orders."""
     power = np.polynomial.polynomial.polypow
-    taps = np.array([np.convolve(power([1, -1], n), power([1, 1], size - 1 - n)) for n in range(size)])
+    taps = np.array(
+        [np.convolve(power([1, -1], n), power([1, 1], size - 1 - n)) for n in range(size)]
+    )
     taps /= np.linalg.norm(taps, axis=1, keepdims=True)
     return np.einsum("uy,vx->uvyx", taps, taps), np.add.outer(range(size), range(size))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from redjax.data.cache import digest
-from redjax.data.planes import luminance_plane
+from redjax.data.planes import coefficient_planes
 from redjax.io import formats, jpeg
 from redjax.io.files import find_images, refuse_existing, write_atomically
 from redjax.io.image import ImageError
@@ -44,7 +44,7 @@ def _embed_bytes(
     if image.palette:
         raise ImageError("it stores palette indices, not grey levels: convert it to RGB first")
     if domain == "jpeg":
-        plane = luminance_plane(data)
+        plane = coefficient_planes(data)[0]
         values = embed_checked(embedder, plane, payload, *identity)
         nonzero_ac = np.count_nonzero(plane.values) - np.count_nonzero(plane.values[::8, ::8])
         return (

@@ -55,7 +55,7 @@ def _newton(cost: Array, movable: Array, nats: Array, start: Array, exponent: Ex
         fallback = jnp.where(done, guess, (low + high) / 2)
         return count + 1, jnp.where(trusted, proposal, fallback), low, high, done
 
-    state = (0, start, *map(jnp.float32, _LOG_LAMBDA_RANGE), False)
+    state: tuple = (0, start, *map(jnp.float32, _LOG_LAMBDA_RANGE), False)
     return lax.while_loop(lambda state: (state[0] < _MAX_STEPS) & ~state[-1], step, state)[1]
 
 

@@ -4,6 +4,8 @@ Embedding adds white noise where its costs are low. So the network looks at a ba
 high-pass residuals, both sample by sample and as local energies, beside the UNIWARD cost.
 """
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -33,9 +35,24 @@ def _log_cost(images: Array, table: Array | None) -> Array:
 def _first_kernels() -> np.ndarray:
     """[7, 7, filters]: four compact residuals, then the derivatives of the highest orders."""
     srm = np.pad(srm_kernels(), ((0, 0), (1, 1), (1, 1)))
-    kernels, orders = derivative_kernels(_SIZE)
-    chosen = [(6, 6), (5, 6), (6, 5), (4, 6), (6, 4), (5, 5), (4, 4), (2, 6), (6, 2), (0, 6), (6, 0), (3, 3)]
-    bank = np.array([srm[12], srm[25], srm[8] + srm[10], srm[9] + srm[11], *(kernels[at] for at in chosen)])
+    kernels, _ = derivative_kernels(_SIZE)
+    chosen = [
+        (6, 6),
+        (5, 6),
+        (6, 5),
+        (4, 6),
+        (6, 4),
+        (5, 5),
+        (4, 4),
+        (2, 6),
+        (6, 2),
+        (0, 6),
+        (6, 0),
+        (3, 3),
+    ]
+    bank = np.array(
+        [srm[12], srm[25], srm[8] + srm[10], srm[9] + srm[11], *(kernels[at] for at in chosen)]
+    )
     return np.moveaxis(bank / np.linalg.norm(bank, axis=(1, 2), keepdims=True), 0, -1)
 
 
@@ -71,6 +88,8 @@ class REDNetLite(nn.Module):
 
     width: float = 1.0
     dtype: DTypeLike = jnp.float32
+    gives_map: ClassVar[bool] = True
+    cpu_batch: ClassVar[int] = 1
 
     def moments(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] of the log cost, which say where a payload would go."""
@@ -83,18 +102,22 @@ class REDNetLite(nn.Module):
         kernels, orders = derivative_kernels(_SIZE)
         basis = kernels * (np.minimum(1.7 ** (orders - 8.0), 1) * (orders > 0))[..., None, None]
         steps = self.param("filters", nn.initializers.zeros, (_SIZE**2 * _FILTERS,))
-        change = jnp.einsum("uvyx,uvf->yxf", basis, steps.reshape(_SIZE, _SIZE, -1), precision=lax.Precision.HIGHEST)
+        change = jnp.einsum(
+            "uvyx,uvf->yxf", basis, steps.reshape(_SIZE, _SIZE, -1), precision=lax.Precision.HIGHEST
+        )
         return (_first_kernels() + change)[:, :, None]
 
-    def _per_coefficient(self, images: Array, bands: Array, kernel: Array, table: Array) -> list[Array]:
-        """The residuals in the DCT domain, in units of a change of one step; and the coefficients."""
+    def _per_coefficient(
+        self, images: Array, bands: Array, kernel: Array, table: Array
+    ) -> list[Array]:
+        """The residuals in the DCT domain, in units of a one-step change, and the coefficients."""
         h, w = images.shape[1:3]
         modes = np.einsum("uy,vx->uvyx", dct.basis(), dct.basis()).reshape(64, 8, 8, 1)
         impact = residuals(np.pad(modes, ((0, 0), (6, 6), (6, 6), (0, 0))).astype("f"), kernel)
         sizes = jnp.sqrt((impact**2).sum((1, 2))).reshape(8, 8, -1)
         steps = table.astype(jnp.float32)[..., None]
 
-        def tiled(x: Array) -> Array:
+        def tiled(x: Array | np.ndarray) -> Array:
             return jnp.tile(x, (1, h // 8, w // 8, 1))
 
         coefficients = jax.vmap(dct.quantise)(images[..., 0], table)[..., None]
@@ -124,7 +147,9 @@ class REDNetLite(nn.Module):
         """
 
         def layer(name: str, x: Array, features: int, size: int = 1, stride: int = 1) -> Array:
-            return Layer(max(round(features * self.width), 8), size, stride, name=name)(x.astype(self.dtype))
+            return Layer(max(round(features * self.width), 8), size, stride, name=name)(
+                x.astype(self.dtype)
+            )
 
         images = _whole_blocks(images).astype(jnp.float32)
         n, h, w, _ = images.shape
@@ -139,7 +164,10 @@ class REDNetLite(nn.Module):
             samples = [_squash(2 * bands)]
         else:
             samples = self._per_coefficient(images, bands, kernel, table)
-        x = layer("samples", jnp.concatenate([*samples, cost], -1), 32)
+        x = layer("samples", jnp.concatenate(samples, -1), 32)
+        x += (
+            cost * self.param("cost", nn.initializers.normal(0.3), x.shape[-1:])[None, None, None]
+        ).astype(x.dtype)
         if table is not None:
             places = self.param("modes", nn.initializers.zeros, (64 * x.shape[-1],))
             x += jnp.tile(4 * places.reshape(1, 8, 8, -1), (1, h // 8, w // 8, 1)).astype(x.dtype)
@@ -147,9 +175,17 @@ class REDNetLite(nn.Module):
         changes = Layer(8, name="map")(x).astype(jnp.float32)
         changes = changes.reshape(n, h // 2, w // 2, 2, 2, 2).swapaxes(2, 3).reshape(n, h, w, 2)
         self.sow("intermediates", "changes", jnp.insert(changes - 4, 1, 0, -1))
-        whole = jnp.concatenate([mean - (2 if table is None else 7), jnp.log(variance + 0.01) / 2 + 1], -1)
-        context = [jnp.log(energy + 0.02) + 1, _cells(cost, 4), jnp.broadcast_to(whole, (n, h // 4, w // 4, 2))]
-        x = nn.relu(layer("quarter", x, 64, 2, 2) + layer("energies", jnp.concatenate(context, -1) / 2, 64))
+        whole = jnp.concatenate(
+            [mean - (2 if table is None else 7), jnp.log(variance + 0.01) / 2 + 1], -1
+        )
+        context = [
+            jnp.log(energy + 0.02) + 1,
+            _cells(cost, 4),
+            jnp.broadcast_to(whole, (n, h // 4, w // 4, 2)),
+        ]
+        x = nn.relu(
+            layer("quarter", x, 64, 2, 2) + layer("energies", jnp.concatenate(context, -1) / 2, 64)
+        )
         x = nn.relu(layer("eighth", x, 64, 4, 2))
         x = nn.relu(x + layer("around", x, 64, 3))
         features = nn.relu(layer("evidence", x, 128)).mean((1, 2), jnp.float32)

@@ -1,5 +1,7 @@
 """RED-Net (Chen et al. 2023), and SRNet (Boroumand et al. 2019), on which it is built."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
@@ -56,6 +58,8 @@ class REDNet(nn.Module):
     width: float = 1.0
     epsilon: float = EPSILON
     dtype: DTypeLike = jnp.float32
+    gives_map: ClassVar[bool] = False
+    cpu_batch: ClassVar[int] = 8
 
     def _enhance(self, images: Array) -> Array:
         images = images.astype(jnp.float32)
@@ -68,7 +72,12 @@ class REDNet(nn.Module):
 
     @nn.compact
     def __call__(
-        self, images: Array, *, train: bool = False, moments: Array | None = None, table: Array | None = None
+        self,
+        images: Array,
+        *,
+        train: bool = False,
+        moments: Array | None = None,
+        table: Array | None = None,
     ) -> Array:
         """Return the logits [N, 2] of cover and stego.
 

@@ -1,0 +1,182 @@
+"""A verdict for each file."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from redjax.data.planes import Plane, coefficient_planes, pixel_planes
+from redjax.detect import familiarity, hiding_places, scoring
+from redjax.detect.calibration import Calibration
+from redjax.detect.config import SMALLEST_SIDE
+from redjax.detect.models import Network
+from redjax.engine.task import Variables
+from redjax.io import formats
+from redjax.io.files import find_images
+from redjax.io.image import Image, ImageError, UnsupportedError
+from redjax.parallel import prefetch
+
+Verdict = Literal["clean", "stego", "unsure", "error"]
+
+# The score of data found in an easy hiding place, which is above any network's.
+CERTAIN = 1e6
+# A file is clean only if all but this share of its frames and channels could be judged.
+_UNJUDGED_SHARE = 0.1
+_FIT_A_SITE = "To judge such files, fit a model to clean ones: redjax train site data.path=FOLDER"
+
+
+class Result(TypedDict):
+    """`score` is higher for more suspect files: 0 where no network ran, and None on an error."""
+
+    path: str
+    verdict: Verdict
+    score: float | None
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector:
+    network: Network
+    variables: Variables
+    calibration: Calibration
+
+
+class _UnsureError(Exception):
+    """No network can judge the file."""
+
+
+class Scanner:
+    """Judges files, each by the detector of its domain."""
+
+    def __init__(self, detectors: Iterable[Detector]) -> None:
+        self._detectors = {each.calibration.stored["domain"]: each for each in detectors}
+
+    def _planes(self, data: bytes, image: Image) -> tuple[Detector, list[Plane]]:
+        """The planes in which something could be hidden, and their detector."""
+        domain = "jpeg" if image.format == "jpeg" else "spatial"
+        if domain not in self._detectors:
+            kind = "lossless" if domain == "jpeg" else "JPEG"
+            raise _UnsureError(f"the model is for {kind} files. Scan it without --model")
+        detector = self._detectors[domain]
+        known = detector.calibration.stored
+        if domain == "spatial" and image.lossy:
+            raise _UnsureError(
+                "it has been through lossy compression. Scan the original, if there is one"
+            )
+        if (image.palette and len(list(image.planes())) > len(image.frames)) or (
+            image.palette and image.format == "dicom"
+        ):
+            raise _UnsureError("it stores palette indices. Check it with a tool for palette images")
+        if image.bits not in known["bits"]:
+            depths = " or ".join(map(str, known["bits"]))
+            advice = (
+                _FIT_A_SITE
+                if domain == "spatial" and 8 <= image.bits <= 16
+                else "Inspect it by hand"
+            )
+            raise _UnsureError(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
+        smallest = max(min(known["side"] // 2, scoring.TILE // 2), SMALLEST_SIDE)
+        if min(min(frame.shape[:2]) for frame in image.frames) < smallest:
+            raise _UnsureError(
+                f"it is too small to judge, at under {smallest} px. Inspect it by hand"
+            )
+        planes = coefficient_planes(data) if domain == "jpeg" else pixel_planes(image)
+        planes = [p for p in planes if min(p.values.shape) >= SMALLEST_SIDE and not p.is_blank()]
+        if not planes:
+            raise _UnsureError("it is blank, unlike any training image. Inspect it by hand")
+        return detector, planes
+
+    def _by_network(self, data: bytes, image: Image) -> tuple[Verdict, float, str]:
+        detector, planes = self._planes(data, image)
+        calibration = detector.calibration
+        scores = scoring.plane_scores(detector.network, detector.variables, planes)
+        statistics = familiarity.describe(planes)
+        doubts = familiarity.doubts(statistics, calibration.stored["familiar"])
+        judged = np.array([doubt is None for doubt in doubts])
+        score = scoring.pooled(scores[judged] if judged.any() else scores)
+        # Where most of a file is unfamiliar, the rest only happens to look familiar.
+        if score > calibration.threshold and judged.mean() >= 0.5:
+            where = (
+                f", most in plane {np.where(judged, scores, -np.inf).argmax() + 1} of {len(planes)}"
+                if len(planes) > 1
+                else ""
+            )
+            return (
+                "stego",
+                score,
+                f"signs of embedding{where} (threshold {calibration.threshold:.2f})",
+            )
+        if judged.mean() < 1 - _UNJUDGED_SHARE:
+            return "unsure", score, f"{next(filter(None, doubts))}. {_FIT_A_SITE}"
+        reach = calibration.reach(statistics[0, 0])
+        if calibration.detection_rate <= 0.5 or reach is None:
+            advice = "Train it for longer, on more images or at a higher payload"
+            return (
+                "unsure",
+                score,
+                f"nothing found, but the model misses most stego images like this. {advice}",
+            )
+        return "clean", score, f"nothing found; in such images the model usually finds {reach}"
+
+    def _judge(self, path: Path) -> tuple[Verdict, float, str]:
+        data = formats.read_bytes(path)
+        if found := hiding_places.executable_preamble(data):
+            return "stego", CERTAIN, found
+        try:
+            image = formats.decode(data)
+            found = hiding_places.trailing_data(data) or hiding_places.unused_bits(image)
+            if found := found or hiding_places.opaque_alpha(image):
+                return "stego", CERTAIN, found
+            return self._by_network(data, image)
+        except _UnsureError as doubt:
+            return "unsure", 0.0, str(doubt)
+        except UnsupportedError as doubt:
+            return "unsure", 0.0, f"{doubt}. Inspect it with another tool"
+
+    def scan_file(self, path: Path | OSError) -> Result:
+        """One file's result, or that of a folder that could not be listed."""
+        try:
+            if isinstance(path, OSError):
+                raise path
+            verdict, score, reason = self._judge(path)
+            return Result(path=str(path), verdict=verdict, score=round(score, 4), reason=reason)
+        except OSError as error:
+            return Result(
+                path=str(error.filename or path),
+                verdict="error",
+                score=None,
+                reason=error.strerror or str(error),
+            )
+        except (ImageError, MemoryError) as error:
+            return Result(
+                path=str(path), verdict="error", score=None, reason=str(error) or "out of memory"
+            )
+
+    def scan(self, paths: Sequence[Path]) -> Iterator[Result]:
+        """Results in name order. Each worker decodes a file while the others run the network."""
+
+        def files() -> Iterator[Path | OSError]:
+            for path in paths:
+                failures: list[OSError] = []
+                yield from (
+                    find_images(path, failures.append, hidden=True) if path.is_dir() else [path]
+                )
+                yield from failures
+
+        return prefetch(self.scan_file, files())
+
+    def change_map(self, path: Path) -> tuple[np.ndarray, np.ndarray] | None:
+        """Where a file's most suspect plane was changed, and the file's first frame."""
+        try:
+            data = formats.read_bytes(path)
+            image = formats.decode(data)
+            detector, planes = self._planes(data, image)
+        except (_UnsureError, ImageError, OSError):
+            return None
+        network, variables = detector.network, detector.variables
+        if not network.gives_map:
+            return None
+        plane = planes[scoring.plane_scores(network, variables, planes).argmax()]
+        return scoring.change_map(network, variables, plane), next(image.planes())

@@ -1,0 +1,70 @@
+"""Covering planes of any size with squares of a few sizes, so that few programs are compiled."""
+
+import collections
+import itertools
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+from jax import Array
+
+from redjax.data.planes import Plane
+from redjax.ops import dct
+
+TILE = 256
+_SIDES = (32, 64, 128, 160, TILE)
+# Tiles waste their borders, as if they were this much larger.
+_BORDER = 24
+
+
+def places(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
+    """The cheapest equal squares on the JPEG grid that cover a plane. They may overlap."""
+
+    def starts(length: int, side: int) -> np.ndarray:
+        last = (length - side) // 8
+        return np.linspace(0, last, -(-8 * last // side) + 1).round().astype(int) * 8
+
+    def cost(side: int) -> int:
+        return len(starts(shape[0], side)) * len(starts(shape[1], side)) * (side + _BORDER) ** 2
+
+    # Large planes all take the largest tile.
+    side = (
+        TILE
+        if min(shape) >= 2 * TILE
+        else min([s for s in _SIDES if s <= min(shape)][-3:], key=cost)
+    )
+    corners = itertools.product(starts(shape[0], side), starts(shape[1], side))
+    return [(slice(top, top + side), slice(left, left + side)) for top, left in corners]
+
+
+def network_input(values: Array, table: Array | None) -> Array:
+    """Planes [N, H, W], with their tables [N, 8, 8] if any, to float32 images [N, H, W, 1]."""
+    pixels = values.astype("float32") if table is None else jax.vmap(dct.decompress)(values, table)
+    return pixels[..., None]
+
+
+def over_tiles(
+    function: Callable, planes: Sequence[Plane], *extras: np.ndarray, batch: int = 1
+) -> list[np.ndarray]:
+    """For each plane, the results [tiles, ...] of `function` on its tiles.
+
+    `function` takes tiles [N, S, S], their tables or None, and their planes' rows of `extras`.
+    N is `batch`, or 1 for the tiles that are left over.
+    """
+    alike = collections.defaultdict(list)
+    for number, plane in enumerate(planes):
+        for place in places(plane.values.shape):
+            tile = plane.values[place]
+            alike[tile.shape, tile.dtype, plane.table is None].append((number, tile))
+    results: list[list[np.ndarray]] = [[] for _ in planes]
+    for (_, _, spatial), tiles in alike.items():
+        whole = len(tiles) // batch * batch
+        groups = [tiles[at : at + batch] for at in range(0, whole, batch)]
+        for group in groups + [[tile] for tile in tiles[whole:]]:
+            numbers = [number for number, _ in group]
+            tables = None if spatial else np.array([planes[number].table for number in numbers])
+            values = np.stack([tile for _, tile in group])
+            outputs = np.asarray(function(values, tables, *(extra[numbers] for extra in extras)))
+            for number, output in zip(numbers, outputs, strict=True):
+                results[number].append(output)
+    return [np.array(rows) for rows in results]

@@ -1,0 +1,54 @@
+"""A cover and its stego images, as whole planes."""
+
+import itertools
+import zlib
+
+import numpy as np
+
+from redjax.data.cache import Item
+from redjax.data.dataset import Dataset
+from redjax.data.planes import Plane
+from redjax.detect.config import DetectConfig
+from redjax.stego.methods import EMBEDDERS
+from redjax.stego.planes import embed_plane
+
+
+def container_planes(dataset: Dataset, item: Item, draw: int = 0) -> list[Plane]:
+    """An item's planes once one of our shipped hiding models has hidden another picture in it."""
+    from redjax.hiding import messages, pictures, shipped
+
+    cache, chance = dataset.cache, zlib.crc32(f"{item.digest} {draw}".encode())
+    carrier = pictures.from_cache(cache, item)
+    if (
+        min(carrier.shape[:2]) < messages.SMALLEST_CARRIER
+        or item.length not in (1, 3)
+        or cache.plane(item.first).peak != 255
+    ):
+        raise ValueError(
+            f"containers needs single 8-bit pictures from 128 px, and {item.name} is not"
+        )
+    # The secret is the carrier upside down: it is scrambled, so only its statistics matter.
+    codec = shipped.codec("dra" if chance % 3 else "dra_robust")
+    container = codec.hide(carrier, carrier[::-1], grey=False, key=str(chance))
+    return [Plane(container[..., channel]) for channel in range(item.length)]
+
+
+def versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:
+    """The cover, then each stego draw. They depend on its pixels, and not on its name or place."""
+    cover = [dataset.cache.plane(number) for number in item.planes]
+    if dataset.paired:
+        return [cover, [dataset.cache.plane(number, stego=True) for number in item.planes]]
+    recipes = list(itertools.product(config.stego.method, config.stego.payload))
+    random = np.random.default_rng([config.seed, zlib.crc32(item.digest.encode())])
+    order, result = random.permutation(len(recipes)), [cover]
+    for draw in range(config.stego.draws):
+        if random.random() < config.containers:
+            result.append(container_planes(dataset, item, draw))
+            continue
+        method, payload = recipes[order[draw % len(recipes)]]
+        identity = config.seed, item.digest, draw
+        planes = enumerate(cover)
+        result.append(
+            [embed_plane(EMBEDDERS[method], p, payload, identity, n)[0] for n, p in planes]
+        )
+    return result
