@@ -1,13 +1,16 @@
 """Times a redjax network and its PyTorch twin in turn, on the CPU at 256 px in batches of 8.
 
-    python -m benchmarks.networks [rednet] [--rounds N] [--no-compile]
+    python -m benchmarks.networks [rednet|dra] [--rounds N] [--no-compile] [--scan FOLDER]
 
-redjax's training step includes drawing the stego images; the twin is handed its batch.
+redjax's training step includes drawing the stego images; the twin is handed its batch. dra's
+peer has HiNet's shape, and both hide and then reveal. With --scan, `redjax scan --model xray` on
+that folder is timed as a whole command, beside RED-Net's inference.
 """
 
 import argparse
 import collections
 import json
+import time
 
 from benchmarks.timing import TUNED_ALLOCATOR, python
 from redjax.cli.output import print_table
@@ -19,7 +22,13 @@ WAYS = {
     "compiled": "PyTorch, tuned bfloat16, compiled",
 }
 # Each redjax network's twin, and the modes that are compared.
-PEERS = {"rednet": ("rednet", ["train", "infer"])}
+PEERS = {"rednet": ("rednet", ["train", "infer"]), "dra": ("hinet", ["infer"])}
+
+
+def scan_rate(folder):
+    start = time.perf_counter()
+    lines = python("-m", "redjax", "scan", folder, "--model=xray", "--json", statuses=(0, 1, 3))
+    return len(lines.splitlines()) / (time.perf_counter() - start)
 
 
 def main():
@@ -27,6 +36,7 @@ def main():
     parser.add_argument("name", nargs="?", default="rednet", choices=PEERS)
     parser.add_argument("--rounds", type=int, default=2, help="Each side's best round counts.")
     parser.add_argument("--no-compile", action="store_true", help="Skip torch.compile.")
+    parser.add_argument("--scan", metavar="FOLDER")
     options = parser.parse_args()
     twin, modes = PEERS[options.name]
     sides = {"redjax": (["-m", "redjax", "bench", options.name, "--json"], {})}
@@ -53,6 +63,10 @@ def main():
         for label in sides
     ]
     print_table([("mode", "side", "images/s", "redjax is"), *rows])
+    if options.scan:
+        rate = max(scan_rate(options.scan) for _ in range(options.rounds + 1))
+        peer = max(rates[label, "infer"] for label in WAYS.values())
+        print(f"redjax scan: {rate:.1f} files/s, {rate / peer:.2f}x PyTorch's fastest inference")
 
 
 if __name__ == "__main__":

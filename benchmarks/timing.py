@@ -19,8 +19,11 @@ def median_seconds(function):
     return measure.median_seconds(function, budget=3)
 
 
-def python(*arguments, environment=None):
+def python(*arguments, environment=None, statuses=(0,)):
     """Run Python in a process of its own, and return what it prints."""
     command = [sys.executable, *map(str, arguments)]
     environment = os.environ | (environment or {})
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    process = subprocess.run(command, env=environment, stdout=subprocess.PIPE)
+    if process.returncode not in statuses:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return process.stdout

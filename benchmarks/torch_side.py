@@ -6,7 +6,7 @@ import sys
 import torch
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from benchmarks import torch_rednet
+from benchmarks import torch_hinet, torch_rednet
 from benchmarks.timing import median_seconds
 
 SIZE, BATCH = 256, 8
@@ -25,7 +25,12 @@ def rednet():
     return torch_rednet.REDNet(), [images], lambda y: torch.nn.functional.cross_entropy(y, labels)
 
 
-TWINS = {"rednet": rednet}
+def hinet():
+    """Half of the batch is carriers, and half secrets."""
+    return torch_hinet.HiNet(), [torch.rand(BATCH // 2, 12, SIZE // 2, SIZE // 2)] * 2, None
+
+
+TWINS = {"rednet": rednet, "hinet": hinet}
 
 
 def seconds_per_batch(name, way, mode):

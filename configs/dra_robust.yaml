@@ -5,4 +5,4 @@ attacks: [jpeg, strong_noise, jpeg, pca, jpeg, salt_pepper, jpeg, pca, clean, st
 steps: 3300
 model:
   name: dra_robust
-  psnr: 33.6
+  psnr: 34

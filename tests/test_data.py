@@ -151,9 +151,10 @@ def test_a_tensorflow_datasets_data_set_trains(covers, tmp_path, monkeypatch, cl
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     (tmp_path / "build.py").write_text(BUILD_TFDS)
     subprocess.run([sys.executable, tmp_path / "build.py", covers], check=True)
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("it used the network"))
     status, _, messages = cli(
         "train", "rednet", "data.path=tfds:tiles", f"out={tmp_path}/run", *words(TINY)
     )
     assert status == 0, messages
-    assert redjax.evaluate(tmp_path / "run")["covers"] == 10
+    assert "10 test images" in messages
     assert "tensorflow" not in sys.modules

@@ -146,7 +146,7 @@ def test_entropy_is_the_payload_and_padding_changes_nothing(picture, method):
     )
     for payload, solution in zip(payloads, solutions, strict=True):
         bits = entropy(jax.jit(embedder.probabilities)(cover, solution))
-        assert bits == pytest.approx(payload * cover.elements(), rel=1e-3)
+        assert bits == pytest.approx(payload * int(cover.elements()), rel=1e-3)
 
 
 @jax.jit

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import hashlib
 
 import chex
@@ -26,7 +27,8 @@ def picture():
 def paper_shapes(**changes):
     config = dataclasses.replace(resolve(preset_settings("dra_paper")).model, **changes)
     blank = np.zeros((1, 256, 256, 3), np.float32)
-    return jax.eval_shape(config.build().init_with_output, jax.random.key(0), blank, blank)
+    init = functools.partial(config.build().init_with_output, mutable=True)
+    return jax.eval_shape(init, jax.random.key(0), blank, blank)
 
 
 def test_the_papers_networks_have_the_parameters_of_their_layer_tables():
@@ -171,7 +173,7 @@ def test_a_layout_sends_each_value_at_unit_power_and_copies_into_every_quadrant(
     assert len(set(zip(source[places, slots], quadrants, strict=True))) == len(places)
 
 
-@pytest.mark.parametrize(("name", "digest"), [("dra", "DIGEST1"), ("dra_robust", "DIGEST2")])
+@pytest.mark.parametrize(("name", "digest"), [("dra", "2ea0c3e05a33"), ("dra_robust", "bdf55dc6f112")])
 def test_the_layouts_of_format_1_never_change(name, digest):
     profile = PROFILES[name]
     parts = (

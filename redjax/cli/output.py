@@ -36,8 +36,13 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def _size(results: dict[str, Any]) -> str:
+    return f"at data.resize={results['resize']}" if results["resize"] else "at their own size"
+
+
 def _print_detection(results: dict[str, Any]) -> None:
-    print(f"{results['covers']} covers in {results['patients']} groups; {results['stego']}")
+    print(f"{results['covers']} covers in {results['patients']} groups, {_size(results)}")
+    print(results["stego"])
     labels = {
         "p_e": "P_E",
         "p_fa": "  P_FA",
@@ -57,12 +62,8 @@ def _print_detection(results: dict[str, Any]) -> None:
 
 
 def _print_hiding(results: dict[str, Any]) -> None:
-    size = (
-        f"scaled to {results['resize']} px (data.resize)"
-        if results["resize"]
-        else "at their own size"
-    )
-    print(f"{results['pairs']} pairs, {size}. Under attack: the secret's PSNR; not found is 0 dB.")
+    print(f"{results['pairs']} pairs, {_size(results)}")
+    print("Attack rows give the secret's PSNR; not found is 0 dB.")
     labels = {"lsb": "4-bit LSB", "jpeg_in_lsb": "JPEG in 2 low bits"}
     schemes = {results["model"]: results} | {labels[k]: v for k, v in results["baselines"].items()}
     clean = [

@@ -24,7 +24,7 @@ class DetectConfig(TrainConfig):
 
     task: str = "detect"
     crop: int = 64
-    map_weight: float = 5.0
+    map_weight: float = 20.0
     containers: float = 0.0
     refit: bool = False
     data: DataConfig = dataclasses.field(default_factory=DataConfig)

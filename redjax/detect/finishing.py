@@ -17,9 +17,9 @@ from redjax.engine.task import Variables
 from redjax.parallel import prefetch
 from redjax.progress import Progress
 
-_TRAINING_IMAGES = 2000
+_TRAINING_IMAGES = 1500
 # The inverse strength of the refit's L2 penalty, on standardised features.
-_REFIT_C = 10
+_REFIT_C = 1
 
 
 def _with(config: DetectConfig, containers: float, **stego: Any) -> DetectConfig:

@@ -189,6 +189,7 @@ class REDNetLite(nn.Module):
         x = nn.relu(layer("eighth", x, 64, 4, 2))
         x = nn.relu(x + layer("around", x, 64, 3))
         features = nn.relu(layer("evidence", x, 128)).mean((1, 2), jnp.float32)
+        features = jnp.log(features + 0.01) + 2  # So that a few strong edges cannot dominate.
         self.sow("intermediates", "features", features)
         return nn.Dense(2, kernel_init=nn.initializers.normal(0.01), name="classify")(features)
 

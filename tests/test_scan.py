@@ -1,0 +1,258 @@
+import csv
+import io
+import json
+import os
+import re
+import struct
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import psutil
+import pytest
+
+import redjax
+from redjax.data import samples
+from redjax.data.planes import Plane
+from redjax.detect.scoring import change_map
+from tests.files import dicom, save, save_dicom, words
+
+
+def soft(name, colour=False):
+    """A real picture at 256 px, scaled as the shipped models' smoother sources were."""
+    picture = PIL.Image.fromarray(samples.picture(name, colour).squeeze())
+    return np.array(picture.resize((256, 256), PIL.Image.BILINEAR))
+
+
+@pytest.fixture(scope="module")
+def cover():
+    return soft("rocket.jpg")
+
+
+@pytest.fixture(scope="module")
+def stego(cover):
+    return redjax.embed(cover, "lsbm", 0.8)
+
+
+def verdicts(paths, **options):
+    return {os.path.split(r["path"])[1]: r["verdict"] for r in redjax.scan(paths, **options)}
+
+
+def test_it_works_out_of_the_box_and_its_status_says_what_it_found(cli, tmp_path, cover, stego):
+    paths = {
+        "clean": save(tmp_path / "a.png", cover),
+        "stego": save(tmp_path / "deep/.b.png", stego),
+    }
+    paths |= {"unsure": save(tmp_path / "c.png", cover[:20]), "error": tmp_path / "d.jpg"}
+    paths["error"].write_bytes(save(paths["error"], cover).read_bytes()[:2000])
+    (tmp_path / "notes.txt").write_text("stray")
+    (tmp_path / "deep/loop").symlink_to(tmp_path)
+    before = {path: path.read_bytes() for path in paths.values()}
+    status, output, messages = cli("scan", tmp_path, "--json")
+    results = {record["verdict"]: record for record in map(json.loads, output.splitlines())}
+    assert {verdict: record["path"] for verdict, record in results.items()} == {
+        v: str(p) for v, p in paths.items()
+    }
+    assert (status, len(output.splitlines()), results["error"]["score"]) == (1, 4, None)
+    assert results["stego"]["score"] > results["clean"]["score"]
+    assert "usually finds" in results["clean"]["reason"]
+    assert "95% interval" in messages
+    assert [cli("scan", paths[name])[0] for name in ("clean", "error", "unsure")] == [0, 2, 3]
+    assert before == {path: path.read_bytes() for path in paths.values()}
+
+
+def test_jpeg_files_and_our_own_containers_are_found(tmp_path):
+    picture = soft("rocket.jpg", colour=True)
+    redjax.embed_files(
+        save(tmp_path / "a.jpg", picture, quality=75), tmp_path / "out/b.jpg", "nsf5", 0.8
+    )
+    save(tmp_path / "c.png", redjax.hide(picture, picture[::-1], key="unknown"))
+    assert verdicts(tmp_path) == {"a.jpg": "clean", "b.jpg": "stego", "c.png": "stego"}
+
+
+def test_a_white_image_a_screenshot_and_a_phone_photo_are_never_stego(tmp_path):
+    save(tmp_path / "white.png", np.full((300, 400, 3), 255, np.uint8))
+    screen = PIL.Image.new("RGB", (800, 600), "#f4f5f7")
+    draw = PIL.ImageDraw.Draw(screen)
+    draw.rectangle((0, 0, 800, 40), "#2050a0")
+    for line in range(20):
+        draw.text(
+            (20, 60 + 25 * line), "The quick brown fox jumps over it. " * 2, "black", font_size=15
+        )
+    screen.save(tmp_path / "screen.png")
+    photo = PIL.Image.fromarray(samples.picture("motorcycle_left.png", colour=True))
+    photo.save(
+        tmp_path / "phone.jpg", "MPO", save_all=True, append_images=[photo.reduce(4)], quality=92
+    )
+    found = verdicts(tmp_path)
+    assert found["white.png"] == found["screen.png"] == "unsure"
+    assert found["phone.jpg"] != "stego"
+
+
+def test_the_same_pixels_score_the_same_in_any_lossless_format(tmp_path, stego):
+    for name in ("a.png", "a.pgm", "a.tif", "a.bmp"):
+        save(tmp_path / name, stego)
+    save(tmp_path / "rgb.webp", np.dstack([stego] * 3), lossless=True)
+    save(tmp_path / "rgba.png", np.dstack([stego] * 3 + [np.full_like(stego, 255)]))
+    save_dicom(tmp_path / "IM1", dicom(stego[None], 8))
+    results = redjax.scan(tmp_path)
+    assert len(results) == 7
+    assert len({(result["verdict"], result["score"]) for result in results}) == 1
+
+
+def test_one_frame_or_one_channel_is_enough(tmp_path, cover, stego):
+    save_dicom(tmp_path / "clean.dcm", dicom(np.array([cover] * 12), 8))
+    save_dicom(tmp_path / "frame.dcm", dicom(np.array([cover] * 9 + [stego, cover, cover]), 8))
+    save(tmp_path / "channel.png", np.dstack([cover, cover, stego]))
+    assert verdicts(tmp_path) == {
+        "channel.png": "stego",
+        "clean.dcm": "clean",
+        "frame.dcm": "stego",
+    }
+
+
+def test_what_a_model_does_not_know_is_unsure_with_advice(tmp_path, cover):
+    save_dicom(tmp_path / "a.dcm", dicom(cover[None].astype(np.uint16) * 16))
+    save(tmp_path / "b.webp", cover, quality=80)
+    save(tmp_path / "c.jpg", cover)
+    save(tmp_path / "d.png", np.random.default_rng(0).integers(0, 256, (256, 256), np.uint8))
+    causes = ["12 bits.*train site", "lossy", "without --model", "unlike.*train site"]
+    for result, cause in zip(redjax.scan(tmp_path, "xray"), causes, strict=True):
+        assert result["verdict"] == "unsure"
+        assert re.search(cause, result["reason"])
+
+
+def test_a_rate_that_the_calibration_cannot_support_is_refused(cli, tmp_path, cover):
+    status, output, messages = cli("scan", save(tmp_path / "a.png", cover), "--false-alarm", 0.0001)
+    assert (status, output) == (2, "")
+    assert "at least 9999 clean" in messages
+
+
+def test_the_easy_hiding_places_and_their_ordinary_uses(tmp_path, cover):
+    random = np.random.default_rng(0)
+    bits, payload = random.integers(0, 2, cover.shape, np.uint8), b"PK\3\4" + random.bytes(60)
+    video = struct.pack(">I4s8sI4s", 16, b"ftyp", b"mp42", 72, b"mdat") + payload
+    for name, tail, options in [
+        ("stego-tail.png", payload, {}),
+        ("stego-tail.jpg", payload, {}),
+        ("stego-picture.jpg", save(tmp_path / "fine.jpg", cover).read_bytes(), {}),
+        ("fine-padding.png", bytes(500), {}),
+        ("fine-padding.jpg", b"\xff" * 500, {}),
+        ("fine-motion.jpg", video, {"xmp": b'GCamera:MotionPhoto="1"'}),
+        ("stego-motion.jpg", video + payload, {"xmp": b'GCamera:MotionPhoto="1"'}),
+    ]:
+        (tmp_path / name).write_bytes(save(tmp_path / name, cover, **options).read_bytes() + tail)
+    save(tmp_path / "stego-alpha.png", np.dstack([cover, 255 - bits]))
+    save(tmp_path / "fine-alpha.png", np.dstack([cover, cover.T]))
+    for name, preamble in {
+        "stego-pe": b"MZ\x90",
+        "stego-elf": b"\x7fELF",
+        "fine-tiff": b"II*\0\x08",
+    }.items():
+        dataset = dicom(cover[None], 8)
+        dataset.preamble = preamble.ljust(128, b"\0")
+        save_dicom(tmp_path / name, dataset)
+    box = np.pad(np.ones((50, 50), np.uint8), 103)
+    for name, marks in {"stego-bits": bits, "fine-declared": bits, "fine-drawn": box}.items():
+        dataset = dicom(cover[None].astype(np.uint16))
+        dataset.PixelData = (cover + (marks.astype(np.uint16) << 13)).tobytes()
+        if name == "fine-declared":
+            dataset.add_new((0x6000, 0x0102), "US", 13)
+        save_dicom(tmp_path / name, dataset)
+    save_dicom(
+        tmp_path / "fine-signed",
+        dicom((cover * np.int16(1) - 99)[None] * np.where(bits, 1, -1).astype(np.int16)),
+    )
+    found = verdicts(tmp_path)
+    assert len(found) == 17
+    assert {name: verdict == "stego" for name, verdict in found.items()} == {
+        n: n.startswith("stego") for n in found
+    }
+    assert "error" not in found.values()
+
+
+def test_reports_keep_names_as_text_and_leave_out_patients(
+    cli, tmp_path, cover, stego, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    name = "=1+1<script>\x1b[2J\n.png"
+    save(tmp_path / name, cover)
+    save_dicom(tmp_path / "z.dcm", dicom(stego[None], 8, patient="PATIENT7"))
+    output = cli("scan", ".", "--csv", "r.csv", "--html", "r.html")[1]
+    assert "\x1b" not in output
+    assert len(output.splitlines()) == 2
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text())))
+    assert [row["path"] for row in rows] == ["'=1+1<script>\\x1b[2J\\n.png", "z.dcm"]
+    page = (tmp_path / "r.html").read_text()
+    assert page.index("z.dcm") < page.index("&lt;script&gt;")
+    assert not re.search("<script|PATIENT7|Hidden|https?:", page)
+    assert page.count("<img") == 1
+    assert "--force" in cli("scan", ".", "--html", "r.html")[2]
+    assert cli("scan", ".", "--html", "z.dcm", "--force")[0] == 2
+    cli("scan", ".", "--html", "r.html", "--pixels", "--force")
+    assert (tmp_path / "r.html").read_text().count("<img") == 2
+
+
+def test_the_map_shows_where_the_changes_are(cover, stego):
+    model, half = redjax.load("spatial"), np.hstack([stego[:, :128], cover[:, 128:]])
+    changes = change_map(model.module, model.variables, Plane(half))
+    assert changes[:, :32].mean() > 1.5 * changes[:, 32:].mean()
+
+
+def test_a_long_scan_holds_its_memory(tmp_path, cover):
+    whole = save(tmp_path / "a.jpg", cover)
+    (tmp_path / "cut.jpg").write_bytes(whole.read_bytes()[:999])
+    sizes, process = [], psutil.Process()
+    results = redjax.scan(
+        [whole, tmp_path / "cut.jpg"] * 250, each=lambda _: sizes.append(process.memory_info().rss)
+    )
+    assert [result["verdict"] for result in results[-2:]] == ["clean", "error"]
+    assert sizes[-1] - sizes[100] < 20e6
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Smooth 12-bit DICOM files of sixty patients."""
+    folder, source = (
+        tmp_path_factory.mktemp("site"),
+        samples.picture("moon.png")[..., 0].astype(np.float32),
+    )
+    large = np.array(PIL.Image.fromarray(source).resize((2048, 2048), PIL.Image.BICUBIC))
+    for number in range(60):
+        tile = large[number // 8 * 250 :, number % 8 * 250 :][:64, :64] + 1500
+        save_dicom(
+            folder / f"IM{number}",
+            dicom(tile.round().astype(np.uint16)[None], patient=f"p{number}"),
+        )
+    return folder
+
+
+SITE = {"steps": 30, "batch_size": 8, "crop": 32, "data.min_val": 24, "stego.curriculum": []}
+
+
+def test_a_site_model_scans_12_bit_dicom(cli, site, tmp_path):
+    status, output, messages = cli(
+        "train", "site", f"data.path={site}", f"out={tmp_path}/run", *words(SITE)
+    )
+    assert status == 0, messages
+    assert "expect an error" in messages
+    assert "P_E" in output
+    model = tmp_path / "site.safetensors"
+    cli("export", tmp_path / "run", "-o", model)
+    assert str(site).encode() not in model.read_bytes()
+    redjax.embed_files(site, tmp_path / "stego", "suniward", 0.4)
+    clean, stego = (
+        list(verdicts(f, model=model, false_alarm=0.05).values())
+        for f in (site, tmp_path / "stego")
+    )
+    assert clean.count("clean") >= 50
+    assert stego.count("stego") >= 50
+
+
+def test_a_model_that_misses_most_stego_files_never_says_clean(site, tmp_path):
+    model = redjax.train(
+        "site", SITE | {"data.path": site, "out": tmp_path, "stego.payload": 0.0001}
+    )
+    results = redjax.scan(site, model, false_alarm=0.05)
+    assert "clean" not in {result["verdict"] for result in results}
+    assert any("misses most" in result["reason"] for result in results)
