@@ -6,7 +6,6 @@ import numpy as np
 import PIL.Image
 import pytest
 
-import redjax
 from redjax.data.config import DataConfig
 from redjax.data.dataset import Dataset, shuffled
 from redjax.io import jpeg

@@ -133,9 +133,7 @@ def test_colour_images_train_in_bfloat16_and_a_run_at_chance_says_so(tmp_path, c
         "out": tmp_path / "run",
         "precision": "bfloat16",
     }
-    status, _, messages = cli(
-        "train", "rednet", *words(settings), "stego.payload=0.001", "stego.draws=3"
-    )
+    status, _, messages = cli("train", "rednet", *words(settings), "stego.payload=0.001")
     assert status == 0
     assert "near chance" in messages
     assert all(r.get("train/skipped", 0) == 0 for r in redjax.load(tmp_path / "run").run.history())

@@ -173,7 +173,9 @@ def test_a_layout_sends_each_value_at_unit_power_and_copies_into_every_quadrant(
     assert len(set(zip(source[places, slots], quadrants, strict=True))) == len(places)
 
 
-@pytest.mark.parametrize(("name", "digest"), [("dra", "2ea0c3e05a33"), ("dra_robust", "bdf55dc6f112")])
+@pytest.mark.parametrize(
+    ("name", "digest"), [("dra", "2ea0c3e05a33"), ("dra_robust", "bdf55dc6f112")]
+)
 def test_the_layouts_of_format_1_never_change(name, digest):
     profile = PROFILES[name]
     parts = (

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ def show_messages() -> None:
     # These report, in their own words, what redjax's errors already say or what needs no action.
     for name in ("imagecodecs", "tifffile", "absl"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="pydicom|PIL")
 
 
 def print_json(record: dict[str, Any]) -> None:

@@ -67,4 +67,10 @@ def evaluate(
     alarms, misses, _ = metrics.roc(covers, stegos)
     title = f"{config.model.name} against {recipe}: $P_E$ = {results['p_e']:.4f}"
     plot_roc(path, alarms, misses, covers, stegos.ravel(), title)
-    return {"task": "detect", "stego": recipe, "resize": config.data.resize, **results, "plots": [str(path)]}
+    return {
+        "task": "detect",
+        "stego": recipe,
+        "resize": config.data.resize,
+        **results,
+        "plots": [str(path)],
+    }

@@ -65,8 +65,9 @@ class Scanner:
             raise _UnsureError(
                 "it has been through lossy compression. Scan the original, if there is one"
             )
-        if (image.palette and len(list(image.planes())) > len(image.frames)) or (
-            image.palette and image.format == "dicom"
+        # A palette of greys is only a way to store grey levels.
+        if image.palette and (
+            image.format == "dicom" or len(list(image.planes())) > len(image.frames)
         ):
             raise _UnsureError("it stores palette indices. Check it with a tool for palette images")
         if image.bits not in known["bits"]:
@@ -143,16 +144,10 @@ class Scanner:
             verdict, score, reason = self._judge(path)
             return Result(path=str(path), verdict=verdict, score=round(score, 4), reason=reason)
         except OSError as error:
-            return Result(
-                path=str(error.filename or path),
-                verdict="error",
-                score=None,
-                reason=error.strerror or str(error),
-            )
-        except (ImageError, MemoryError) as error:
-            return Result(
-                path=str(path), verdict="error", score=None, reason=str(error) or "out of memory"
-            )
+            path, reason = error.filename or path, error.strerror or str(error)
+        except Exception as error:  # Whatever one file sets off in a library, the scan goes on.
+            reason = str(error) or type(error).__name__
+        return Result(path=str(path), verdict="error", score=None, reason=reason)
 
     def scan(self, paths: Sequence[Path]) -> Iterator[Result]:
         """Results in name order. Each worker decodes a file while the others run the network."""

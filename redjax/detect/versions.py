@@ -14,7 +14,7 @@ from redjax.stego.planes import embed_plane
 
 
 def container_planes(dataset: Dataset, item: Item, draw: int = 0) -> list[Plane]:
-    """An item's planes once one of our shipped hiding models has hidden another picture in it."""
+    """An item's planes once one of our shipped hiding models has hidden a picture in it."""
     from redjax.hiding import messages, pictures, shipped
 
     cache, chance = dataset.cache, zlib.crc32(f"{item.digest} {draw}".encode())

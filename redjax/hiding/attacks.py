@@ -76,10 +76,12 @@ def simulated_jpeg(key: Array, image: Array, quality: ArrayLike) -> Array:
 
 
 class Attack(NamedTuple):
-    """Attributes:
-    function: Runs under `jit` and `vmap`.
-    training: The range that training draws strengths from.
-    whole: Strengths are whole numbers, drawn evenly. Others are drawn evenly in the logarithm.
+    """An attack, and how training uses it.
+
+    Attributes:
+        function: Runs under `jit` and `vmap`.
+        training: The range that training draws strengths from.
+        whole: Strengths are whole numbers, drawn evenly. Others are drawn evenly in the logarithm.
     """
 
     function: Callable[[Array, Array, ArrayLike], Array]

@@ -46,11 +46,7 @@ def read(container: np.ndarray) -> Reading:
 
 def find_header(reading: Reading, profile: Profile, key: str) -> Header | None:
     slots = (
-        np.asarray(reading.modes)[
-            :,
-            profile.header,
-        ]
-        * (1 - np.asarray(reading.lost))[:, None]
+        np.asarray(reading.modes)[:, list(profile.header)] * (1 - np.asarray(reading.lost))[:, None]
     )
     return headers.decode(slots, profile, reading.grid, key)
 

@@ -18,13 +18,15 @@ _SIGNIFICANCE = 3.8
 
 
 class Header(NamedTuple):
-    """Attributes:
-    version: Of the container format.
-    model: A fingerprint of the weights.
-    height, width: The secret's.
-    grey: The secret has one channel.
-    gain: A code for the strength of the signal.
-    retreat: How many steps of slots were left out, to spare a detailed carrier.
+    """What `reveal` needs to know.
+
+    Attributes:
+        version: Of the container format.
+        model: A fingerprint of the weights.
+        height, width: The secret's.
+        grey: The secret has one channel.
+        gain: A code for the strength of the signal.
+        retreat: How many steps of slots were left out, to spare a detailed carrier.
     """
 
     version: int

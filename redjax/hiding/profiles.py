@@ -15,14 +15,16 @@ from redjax.hiding.blocks import ACROSS, COLOUR, DOWN, IS_MEAN, MODES
 
 @dataclasses.dataclass(frozen=True)
 class Profile:
-    """Attributes:
-    header: The modes that hold the header.
-    slots: The modes that hold the secret. Its coarsest parts take the first.
-    chips: The header's values per byte, in a 256 px carrier.
-    amplitude: Their size.
-    copied: How many coefficients, per 16 blocks of the secret, go in all four quadrants.
-    step: How many of the last slots each step of a header's `retreat` leaves out.
-    removed: The share of the carrier's own content that is taken out of a mode. The rest is noise.
+    """Where one model writes, and how.
+
+    Attributes:
+        header: The modes that hold the header.
+        slots: The modes that hold the secret. Its coarsest parts take the first.
+        chips: The header's values per byte, in a 256 px carrier.
+        amplitude: Their size.
+        copied: How many coefficients, per 16 blocks of the secret, go in all four quadrants.
+        step: How many of the last slots each step of a header's `retreat` leaves out.
+        removed: The share of the carrier's content that is taken out of a mode. The rest is noise.
     """
 
     header: tuple[int, ...]

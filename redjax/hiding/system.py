@@ -62,19 +62,17 @@ class System(nn.Module):
 
     def _content(self, carrier: Array) -> Array:
         """What the carrier has in the slots, and then in the header's modes [blocks, modes]."""
-        basis = blocks.BASIS[self.profile.slots + self.profile.header,]
+        basis = blocks.BASIS[list(self.profile.slots + self.profile.header)]
         return blocks.product(carriers.used_blocks(carrier).astype(jnp.float32), basis.T)
 
     def _budget(self, carrier: Array, used: Array) -> tuple[Array, Array]:
         """The retreat, and the energy that is left once the slots' own content has been removed."""
         profile, count = self.profile, len(self.profile.slots)
         content = (profile.removed * self._content(carrier)) ** 2
-        header_cost = header_size(profile, len(content)) * (
-            content[:, count:].mean() + profile.amplitude**2
-        )
-        removal = (profile.in_use(jnp.arange(_RETREATS)) * (content[:, :count] * used).sum(0)).sum(
-            1
-        )
+        chip_cost = content[:, count:].mean() + profile.amplitude**2
+        header_cost = header_size(profile, len(content)) * chip_cost
+        slot_costs = (content[:, :count] * used).sum(0)
+        removal = (profile.in_use(jnp.arange(_RETREATS)) * slot_costs).sum(1)
         total = self._allowed_error() * carrier.size
         left = total - _ROUNDING_VARIANCE * carrier.size - header_cost - removal
         retreat = (left[:-1] < _SMALLEST_SHARE * total).sum()
@@ -92,9 +90,8 @@ class System(nn.Module):
         weight = layout.weight * self.profile.in_use(retreat)
         sent = jnp.zeros(rows * columns * MODES, bool).at[layout.source].max(weight != 0)
         units = self.spectrum.to_units(padded, sent.reshape(rows, columns, MODES))
-        values = (
-            (units * self.spectrum.amplitudes(rows, columns)).ravel()[layout.source] * weight / 2
-        )
+        scaled = units * self.spectrum.amplitudes(rows, columns)
+        values = scaled.ravel()[layout.source] * weight / 2
         energy = energy.clip(max=_SPARE_POWER * self._allowed_error() * padded.size)
         gain = jnp.minimum(
             jnp.sqrt(energy / ((values**2).sum() + 1e-9)),
@@ -120,14 +117,7 @@ class System(nn.Module):
         """Each slot's gain and noise [blocks, slots], with the header as a known signal."""
         profile, count = self.profile, len(self.profile.slots)
         trust = (1 - lost[:, None]) ** 8 + 1e-9
-        pilots, weights = (
-            modes[
-                :,
-                profile.header,
-            ]
-            * chips,
-            trust * (chips != 0),
-        )
+        pilots, weights = modes[:, list(profile.header)] * chips, trust * (chips != 0)
         level = jnp.average(pilots, weights=weights)
         variance = jnp.average((pilots - level) ** 2, weights=weights) + 0.01
         energies = (modes**2 * trust).sum(0) / trust.sum()
@@ -140,7 +130,7 @@ class System(nn.Module):
         # A clean container is left alone: there, the gain has to be right to a hundredth.
         gain = jnp.exp(-more_gain * variance / (variance + profile.amplitude**2))
         # A repaired sample has the carrier's content about right, and none of the signal.
-        missing = lost[:, None] * energies[profile.slots,].mean()
+        missing = lost[:, None] * energies.take(jnp.array(profile.slots)).mean()
         return gain, (variance + missing) * jnp.exp(2 * more_noise)
 
     def receive(
@@ -154,14 +144,8 @@ class System(nn.Module):
         weight = layout.weight * self.profile.in_use(signal.retreat)
         factor = channel_gain * (1 - lost[:, None]) * signal.factor() * weight / 2
         zeros, shape = jnp.zeros(grid[0] * grid[1] * MODES), (*grid, MODES)
-        evidence = zeros.at[layout.source].add(
-            factor
-            * modes[
-                :,
-                self.profile.slots,
-            ]
-            / noise
-        )
+        received = modes[:, list(self.profile.slots)]
+        evidence = zeros.at[layout.source].add(factor * received / noise)
         precision = zeros.at[layout.source].add(factor**2 / noise)
         amplitudes = self.spectrum.amplitudes(*grid)
         variance = 1 / (precision.reshape(shape) * amplitudes**2 + 1 / UNKNOWN)
@@ -191,12 +175,9 @@ class System(nn.Module):
         values, signal = self.encode(carrier, secret, layout)
         container = self.write(carrier, lax.stop_gradient(values), signal, layout, chips)
         # The gradient takes the container to be linear in the values, as it is until it clips.
-        change = blocks.product(
-            values - lax.stop_gradient(values), blocks.BASIS[self.profile.slots,]
-        )
-        return container + blocks.join(
-            change.reshape(*carrier_grid(*carrier.shape[:2]), -1)
-        ), signal
+        basis, grid = blocks.BASIS[list(self.profile.slots)], carrier_grid(*carrier.shape[:2])
+        change = blocks.product(values - lax.stop_gradient(values), basis)
+        return container + blocks.join(change.reshape(*grid, -1)), signal
 
     def _recover(self, container: Array, signal: Signal) -> Array:
         layout, chips = _training_layout(self.profile, container.shape[:2])

@@ -78,6 +78,8 @@ def _opened(data: bytes) -> Iterator[tuple[Any, Path]]:
             file.load()
         except OSError as error:
             raise ImageError("its DCT coefficients are damaged") from error
+        if not file.qt[file.quant_tbl_no].all():
+            raise ImageError("its quantisation table holds a zero")
         yield file, path
 
 

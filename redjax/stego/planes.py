@@ -41,7 +41,9 @@ def solve_plane(embedder: Embedder, plane: Plane, payloads: list[float]) -> np.n
 def _embed(embedder: Embedder, cover: Cover, payload: Array, seed: Array) -> tuple[Array, Array]:
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
     room = jnp.log2(1.0 + embedder.movable(cover).sum(0)).sum()
-    return embedder(key, cover, payload), room / jnp.maximum(cover.elements(), 1)
+    return embedder(key, cover, payload), jnp.where(
+        cover.elements() > 0, room / cover.elements(), 0
+    )
 
 
 def embed_plane(
