@@ -206,6 +206,6 @@ def test_the_papers_system_learns(tmp_path):
     model = redjax.train("dra_paper", settings | {"out": tmp_path})
     losses = [record["train/loss"] for record in model.run.history() if "train/loss" in record]
     assert losses[-1] < 0.9 * losses[0]
-    assert redjax.evaluate(model)["container"]["psnr"] > 20
+    assert redjax.evaluate(model, {"data.split": "val"})["container"]["psnr"] > 20
     with pytest.raises(ValueError, match="cannot hide"):
         redjax.hide(np.zeros((128, 128), np.uint8), np.zeros((8, 8), np.uint8), model=model)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from redjax.detect import familiarity, hiding_places, scoring
 from redjax.detect.calibration import Calibration
 from redjax.detect.config import SMALLEST_SIDE
 from redjax.detect.models import Network
+from redjax.detect.tiles import TILE
 from redjax.engine.task import Variables
 from redjax.io import formats
 from redjax.io.files import find_images
@@ -25,6 +26,11 @@ CERTAIN = 1e6
 # A file is clean only if all but this share of its frames and channels could be judged.
 _UNJUDGED_SHARE = 0.1
 _FIT_A_SITE = "To judge such files, fit a model to clean ones: redjax train site data.path=FOLDER"
+_BY_HAND = "Inspect it by hand"
+_TOO_WEAK = (
+    "nothing found, but the model misses most stego images like this. "
+    "Train it for longer, on more images or at a higher payload"
+)
 
 
 class Result(TypedDict):
@@ -47,6 +53,23 @@ class _UnsureError(Exception):
     """No network can judge the file."""
 
 
+def _check_kind(image: Image, known: dict[str, Any]) -> None:
+    """Raise `_UnsureError` for an image of a kind that a model was not calibrated on."""
+    is_jpeg = image.format == "jpeg"
+    if image.lossy and not is_jpeg:
+        raise _UnsureError("it has been through lossy compression. Scan the original instead")
+    # A palette of greys is only a way to store grey levels.
+    if image.palette and (image.format == "dicom" or len(list(image.planes())) > len(image.frames)):
+        raise _UnsureError("it stores palette indices. Check it with a tool for palette images")
+    if image.bits not in known["bits"]:
+        depths = " or ".join(map(str, known["bits"]))
+        advice = _FIT_A_SITE if 8 <= image.bits <= 16 and not is_jpeg else _BY_HAND
+        raise _UnsureError(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
+    smallest = max(min(known["side"], TILE) // 2, SMALLEST_SIDE)
+    if min(min(frame.shape[:2]) for frame in image.frames) < smallest:
+        raise _UnsureError(f"it is too small to judge, at under {smallest} px. {_BY_HAND}")
+
+
 class Scanner:
     """Judges files, each by the detector of its domain."""
 
@@ -55,70 +78,35 @@ class Scanner:
 
     def _planes(self, data: bytes, image: Image) -> tuple[Detector, list[Plane]]:
         """The planes in which something could be hidden, and their detector."""
-        domain = "jpeg" if image.format == "jpeg" else "spatial"
-        if domain not in self._detectors:
-            kind = "lossless" if domain == "jpeg" else "JPEG"
+        is_jpeg = image.format == "jpeg"
+        if (detector := self._detectors.get("jpeg" if is_jpeg else "spatial")) is None:
+            kind = "lossless" if is_jpeg else "JPEG"
             raise _UnsureError(f"the model is for {kind} files. Scan it without --model")
-        detector = self._detectors[domain]
-        known = detector.calibration.stored
-        if domain == "spatial" and image.lossy:
-            raise _UnsureError(
-                "it has been through lossy compression. Scan the original, if there is one"
-            )
-        # A palette of greys is only a way to store grey levels.
-        if image.palette and (
-            image.format == "dicom" or len(list(image.planes())) > len(image.frames)
-        ):
-            raise _UnsureError("it stores palette indices. Check it with a tool for palette images")
-        if image.bits not in known["bits"]:
-            depths = " or ".join(map(str, known["bits"]))
-            advice = (
-                _FIT_A_SITE
-                if domain == "spatial" and 8 <= image.bits <= 16
-                else "Inspect it by hand"
-            )
-            raise _UnsureError(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
-        smallest = max(min(known["side"] // 2, scoring.TILE // 2), SMALLEST_SIDE)
-        if min(min(frame.shape[:2]) for frame in image.frames) < smallest:
-            raise _UnsureError(
-                f"it is too small to judge, at under {smallest} px. Inspect it by hand"
-            )
-        planes = coefficient_planes(data) if domain == "jpeg" else pixel_planes(image)
+        _check_kind(image, detector.calibration.stored)
+        planes = coefficient_planes(data) if is_jpeg else pixel_planes(image)
         planes = [p for p in planes if min(p.values.shape) >= SMALLEST_SIDE and not p.is_blank()]
         if not planes:
-            raise _UnsureError("it is blank, unlike any training image. Inspect it by hand")
+            raise _UnsureError(f"it is blank, unlike any training image. {_BY_HAND}")
         return detector, planes
 
     def _by_network(self, data: bytes, image: Image) -> tuple[Verdict, float, str]:
         detector, planes = self._planes(data, image)
-        calibration = detector.calibration
+        calibration, threshold = detector.calibration, detector.calibration.threshold
         scores = scoring.plane_scores(detector.network, detector.variables, planes)
         statistics = familiarity.describe(planes)
         doubts = familiarity.doubts(statistics, calibration.stored["familiar"])
         judged = np.array([doubt is None for doubt in doubts])
         score = scoring.pooled(scores[judged] if judged.any() else scores)
         # Where most of a file is unfamiliar, the rest only happens to look familiar.
-        if score > calibration.threshold and judged.mean() >= 0.5:
-            where = (
-                f", most in plane {np.where(judged, scores, -np.inf).argmax() + 1} of {len(planes)}"
-                if len(planes) > 1
-                else ""
-            )
-            return (
-                "stego",
-                score,
-                f"signs of embedding{where} (threshold {calibration.threshold:.2f})",
-            )
-        if judged.mean() < 1 - _UNJUDGED_SHARE:
+        if score > threshold and judged.mean() >= 0.5:
+            worst = np.where(judged, scores, -np.inf).argmax() + 1
+            where = f", most in plane {worst} of {len(planes)}" if len(planes) > 1 else ""
+            return "stego", score, f"signs of embedding{where} (threshold {threshold:.2f})"
+        if judged.mean() < 1 - _UNJUDGED_SHARE or scoring.pooled(scores) > threshold:
             return "unsure", score, f"{next(filter(None, doubts))}. {_FIT_A_SITE}"
         reach = calibration.reach(statistics[0, 0])
         if calibration.detection_rate <= 0.5 or reach is None:
-            advice = "Train it for longer, on more images or at a higher payload"
-            return (
-                "unsure",
-                score,
-                f"nothing found, but the model misses most stego images like this. {advice}",
-            )
+            return "unsure", score, _TOO_WEAK
         return "clean", score, f"nothing found; in such images the model usually finds {reach}"
 
     def _judge(self, path: Path) -> tuple[Verdict, float, str]:

@@ -1,6 +1,7 @@
 """Covering planes of any size with squares of a few sizes, so that few programs are compiled."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -17,6 +18,7 @@ _SIDES = (32, 64, 128, 160, TILE)
 _BORDER = 24
 
 
+@functools.lru_cache(maxsize=64)
 def places(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
     """The cheapest equal squares on the JPEG grid that cover a plane. They may overlap."""
 
