@@ -3,8 +3,8 @@
 #   python train.py site data.path=MY_CLEAN_IMAGES
 base: rednet_lite
 init: xray
-steps: 5000
-validate_every: 2500
+steps: 4000
+validate_every: 2000
 test: true
 data:
   min_val: 110
