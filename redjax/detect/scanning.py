@@ -26,6 +26,10 @@ CERTAIN = 1e6
 # A file is clean only if all but this share of its frames and channels could be judged.
 _UNJUDGED_SHARE = 0.1
 _FIT_A_SITE = "To judge such files, fit a model to clean ones: redjax train site data.path=FOLDER"
+# Colour photographs come from far more cameras and programs than any calibration set covers, so
+# one is flagged only at ten times the threshold's odds.
+_COLOUR_MARGIN = float(np.log(10))
+_BORDERLINE = "weak signs of embedding, which colour pictures from other sources also show"
 _BY_HAND = "Inspect it by hand"
 _TOO_WEAK = (
     "nothing found, but the model misses most stego images like this. "
@@ -99,6 +103,8 @@ class Scanner:
         score = scoring.pooled(scores[judged] if judged.any() else scores)
         # Where most of a file is unfamiliar, the rest only happens to look familiar.
         if score > threshold and judged.mean() >= 0.5:
+            if len(planes) > len(image.frames) and score <= threshold + _COLOUR_MARGIN:
+                return "unsure", score, f"{_BORDERLINE}. {_FIT_A_SITE}"
             worst = np.where(judged, scores, -np.inf).argmax() + 1
             where = f", most in plane {worst} of {len(planes)}" if len(planes) > 1 else ""
             return "stego", score, f"signs of embedding{where} (threshold {threshold:.2f})"

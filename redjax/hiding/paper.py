@@ -74,7 +74,7 @@ class HidingNetwork(nn.Module):
         h3 = layer("h3", h2)
         h6 = layer("h6", layer("h5", layer("h4", h3, s), h1), h1, h2)
         p1 = layer("p1", h6, h1, h2, h3)
-        return Conv(3, linear=True, gain=0.1, name="p2")(p1 + DRA(name="dra")(p1))
+        return Conv(3, linear=True, gain=0.5, name="p2")(p1 + DRA(name="dra")(p1))
 
 
 class RecoveryNetwork(nn.Module):

@@ -17,6 +17,9 @@ from redjax.hiding.config import PAPER, HidingConfig
 from redjax.hiding.pictures import from_cache
 
 
+_RAMP = 0.5
+
+
 class HidingTask:
     """An `engine.task.Task`."""
 
@@ -43,13 +46,18 @@ class HidingTask:
         return {
             "carrier": pictures[::2],
             "secret": pictures[1::2],
+            "weight": np.ones(len(items) // 2, np.float32),
             "turn": np.full(len(items) // 2, turn),
         }
 
     def batch(self, step: int) -> Batch:
         seed, size = self.config.seed, self.config.batch_size
         items = [self._train[index] for index in shuffled(seed, step, size, len(self._train))]
-        return self._pairs(items, step, np.random.default_rng([seed, step]))
+        batch = self._pairs(items, step, np.random.default_rng([seed, step]))
+        # The container's loss comes in slowly. Otherwise the paper's networks learn to hide
+        # nothing before they have learnt to reveal anything.
+        batch["weight"] *= min(step / (_RAMP * self.config.steps), 1) ** 2
+        return batch
 
     def loss(
         self, variables: Variables, batch: Batch, key: Array
@@ -64,9 +72,8 @@ class HidingTask:
             "secret_psnr": losses.psnr(revealed, secret).mean(),
         }
         if self.config.model.name == PAPER:
-            loss = (
-                losses.paper_loss(container, carrier) + losses.paper_loss(revealed, secret)
-            ).mean()
+            hiding = batch["weight"] * losses.paper_loss(container, carrier)
+            loss = (hiding + losses.paper_loss(revealed, secret)).mean()
         else:
             # The container's error is set by its budget. In dB, every attack counts alike.
             loss = -metrics["secret_psnr"] / 10
