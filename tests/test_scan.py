@@ -64,7 +64,10 @@ def test_it_works_out_of_the_box_and_its_status_says_what_it_found(cli, tmp_path
 def test_jpeg_files_and_our_own_containers_are_found(tmp_path):
     picture = soft("rocket.jpg", colour=True)
     redjax.embed_files(
-        save(tmp_path / "a.jpg", soft("rocket.jpg"), quality=75), tmp_path / "out/b.jpg", "nsf5", 0.8
+        save(tmp_path / "a.jpg", soft("rocket.jpg"), quality=75),
+        tmp_path / "out/b.jpg",
+        "nsf5",
+        0.8,
     )
     save(tmp_path / "c.png", redjax.hide(picture, picture[::-1], key="unknown"))
     assert [name for name, v in verdicts(tmp_path).items() if v == "stego"] == ["c.png", "b.jpg"]

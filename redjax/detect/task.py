@@ -25,7 +25,9 @@ def _map_loss(logits: Array, images: Array, table: Array | None) -> Array:
     """The cross-entropy of each element's change, for covers and stegos [N, H, W] in turn."""
     values = images if table is None else jax.vmap(dct.quantise)(images, table)
     changes = jnp.sign(values - values[::2].repeat(2, 0))
-    return optax.softmax_cross_entropy(logits, jax.nn.one_hot(changes.astype(jnp.int32) + 1, 3)).mean()
+    return optax.softmax_cross_entropy(
+        logits, jax.nn.one_hot(changes.astype(jnp.int32) + 1, 3)
+    ).mean()
 
 
 class DetectionTask:

@@ -1,5 +1,6 @@
 """Hiding in, and revealing from, uint8 RGB arrays of any size, header included."""
 
+import copy
 import functools
 import hashlib
 import itertools
@@ -79,6 +80,12 @@ class Codec:
 
     def __init__(self, system: System, variables: Variables) -> None:
         self.system, self.variables, self.name = system, variables, fingerprint(variables)
+
+    def linear(self) -> "Codec":
+        """The same codec without its networks."""
+        other = copy.copy(self)
+        other.system = self.system.clone(learned=False)
+        return other
 
     def _call(self, method: str, *arguments: Any, **static: Any) -> Any:
         return _apply(self.system, method, self.variables, *arguments, **static)

@@ -1,5 +1,6 @@
 """A container's header: eight bytes, each sent as one of 256 keyed random codewords."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,7 @@ def _unpack(data: bytes) -> Header | None:
     return header._replace(height=header.height or MAX_SIDE, width=header.width or MAX_SIDE)
 
 
+@functools.lru_cache(maxsize=2)
 def _code(key: str, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The codewords [256, chips], and the signs [repeats, bytes, chips] that scramble them."""
     words = keyed_signs(key, "codewords", 256 * shape[-1]).reshape(256, -1)
@@ -83,7 +85,9 @@ def decode(slots: np.ndarray, profile: Profile, grid: Grid, key: str) -> Header 
     # What leaks in from the carrier is large in a few blocks, so those are clipped.
     limit = 1.5 * profile.amplitude
     received = (slots.ravel()[places].clip(-limit, limit) * signs).sum(0)
-    scores = received @ words.T / (np.linalg.norm(received, axis=1, keepdims=True) + 1e-9)
+    scores = np.einsum("bc,wc->bw", received, words) / (
+        np.linalg.norm(received, axis=1, keepdims=True) + 1e-9
+    )
     if scores.max(1).mean() < _SIGNIFICANCE:
         return None
     return _unpack(scores.argmax(1).astype(np.uint8).tobytes())

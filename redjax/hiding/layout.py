@@ -7,6 +7,7 @@ Blocks are taken in fours: the blocks at the same place in each quadrant. A valu
 over such a four survives the loss of any three quadrants, or of the centre.
 """
 
+import functools
 import hashlib
 import unicodedata
 from typing import NamedTuple
@@ -72,6 +73,7 @@ def header_size(profile: Profile, block_count: int) -> int:
     return max(block_count // _BLOCKS_AT_256_PX, 1) * HEADER_BYTES * profile.chips
 
 
+@functools.lru_cache(maxsize=2)
 def header_places(profile: Profile, grid: Grid, key: str) -> np.ndarray:
     """Indices [repeats, bytes, chips] into the header's flattened slots [blocks, modes]."""
     modes = len(profile.header)
@@ -118,4 +120,4 @@ def lay_out(profile: Profile, carrier: Grid, secret: Grid, key: str) -> Layout:
         places = _block_order(carrier, key, profile.slots[slot])[: len(stream) - start]
         source[slot, places] = stream[start : start + count]
         weight[slot, places] = weights[start : start + count]
-    return Layout(source.T, weight.T)
+    return Layout(source.T.copy(), weight.T.copy())

@@ -70,9 +70,13 @@ def hide(
     carrier: Picture,
     secret: Picture,
     key: str,
-    stored: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    stored: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Hidden:
-    """Hide, then reveal from the container as it will be `stored`, and fail if that does."""
+    """Hide, then reveal from the container as it will be `stored`, and fail if that does.
+
+    An array is not stored, and is checked by the linear path alone: that is quicker, and gives a
+    slightly lower PSNR.
+    """
     h, w, _ = carrier.rgb.shape
     if not _is_carrier(h, w):
         raise ValueError(
@@ -84,10 +88,11 @@ def hide(
         sizes = (*secret.rgb.shape[1::-1], *sent.shape[1::-1])
         log.warning("the secret was shrunk from %dx%d to %dx%d to fit the carrier", *sizes)
     container = carrier._replace(rgb=codec.hide(carrier.rgb, sent, secret.grey, key)).array()
-    pixels = stored(container)[..., :3]
+    pixels = (stored(container) if stored else container)[..., :3]
+    checker = codec if stored else codec.linear()
     advice = "Write a PNG, use the model dra_robust for JPEG, or take a larger or smoother carrier"
     try:
-        quality = psnr(np.atleast_3d(reveal([codec], pixels, key)), sent)
+        quality = psnr(np.atleast_3d(reveal([checker], pixels, key)), sent)
     except NoSecretError:
         raise ValueError(f"the secret would not survive in this container. {advice}") from None
     if quality < SMALLEST_PSNR:

@@ -59,7 +59,7 @@ class REDNet(nn.Module):
     epsilon: float = EPSILON
     dtype: DTypeLike = jnp.float32
     gives_map: ClassVar[bool] = False
-    cpu_batch: ClassVar[int] = 8
+    cpu_batch: ClassVar[int] = 2
 
     def _enhance(self, images: Array) -> Array:
         images = images.astype(jnp.float32)
