@@ -16,7 +16,6 @@ from redjax.hiding.attacks import random_attack
 from redjax.hiding.config import PAPER, HidingConfig
 from redjax.hiding.pictures import from_cache
 
-
 _RAMP = 0.5
 
 
