@@ -23,7 +23,6 @@ from redjax.data.dataset import Dataset, shuffled
 from redjax.detect.metrics import errors
 
 PAIRS = 8
-# The shortest run of the preset that was seen to reach the goal on the validation images.
 SHORT_RUN = "steps=400", "validate_every=400", "refit=false"
 
 

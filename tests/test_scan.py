@@ -4,6 +4,7 @@ import json
 import os
 import re
 import struct
+import tracemalloc
 
 import numpy as np
 import PIL.Image
@@ -205,12 +206,17 @@ def test_the_map_shows_where_the_changes_are(cover, stego):
 def test_a_long_scan_holds_its_memory(tmp_path, cover):
     whole = save(tmp_path / "a.jpg", cover)
     (tmp_path / "cut.jpg").write_bytes(whole.read_bytes()[:999])
-    sizes, process = [], psutil.Process()
-    results = redjax.scan(
-        [whole, tmp_path / "cut.jpg"] * 250, each=lambda _: sizes.append(process.memory_info().rss)
-    )
-    assert [result["verdict"] == "error" for result in results] == [False, True] * 250
-    assert sizes[-1] - sizes[100] < 20e6
+    paths = [whole, tmp_path / "cut.jpg"] * 100
+    redjax.scan(paths[:8])
+    resident = psutil.Process().memory_info().rss
+    tracemalloc.start()
+    results = redjax.scan(paths)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [result["verdict"] == "error" for result in results] == [False, True] * 100
+    # The decoded planes of a hundred files would take 20 MB, and their activations over 1 GB.
+    assert peak < 15e6
+    assert psutil.Process().memory_info().rss - resident < 400e6
 
 
 @pytest.fixture(scope="module")

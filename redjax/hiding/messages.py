@@ -74,7 +74,7 @@ def hide(
 ) -> Hidden:
     """Hide, then reveal from the container as it will be `stored`, and fail if that does.
 
-    An array is not stored, and is checked by the linear path alone: that is quicker, and gives a
+    An array is not stored, and is checked by the linear path first: that is quicker, and gives a
     slightly lower PSNR.
     """
     h, w, _ = carrier.rgb.shape
@@ -89,10 +89,12 @@ def hide(
         log.warning("the secret was shrunk from %dx%d to %dx%d to fit the carrier", *sizes)
     container = carrier._replace(rgb=codec.hide(carrier.rgb, sent, secret.grey, key)).array()
     pixels = (stored(container) if stored else container)[..., :3]
-    checker = codec if stored else codec.linear()
     advice = "Write a PNG, use the model dra_robust for JPEG, or take a larger or smoother carrier"
     try:
-        quality = psnr(np.atleast_3d(reveal([checker], pixels, key)), sent)
+        for checker in [codec] if stored else [codec.linear(), codec]:
+            quality = psnr(np.atleast_3d(reveal([checker], pixels, key)), sent)
+            if quality >= SMALLEST_PSNR:
+                break
     except NoSecretError:
         raise ValueError(f"the secret would not survive in this container. {advice}") from None
     if quality < SMALLEST_PSNR:
