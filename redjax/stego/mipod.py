@@ -3,12 +3,10 @@ Statistical Detectability", 2016."""
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from redjax.ops import dct
-from redjax.ops.conv import residuals
-from redjax.ops.filters import box_mean
+from redjax.ops.filters import box_mean, correlate
 from redjax.stego.cover import Cover
 
 _BLOCK = 9
@@ -34,13 +32,14 @@ def fisher_information(cover: Cover, noise: Array) -> Array:
     deviation, variance = _local_moments(cover)
     residual = deviation * noise / jnp.maximum(jnp.maximum(variance, noise), 1e-12)
     # The model fits the DCT modes with u + v < 9; the misfit is the energy of the other 36.
-    padded = cover.mirror(residual, _BLOCK // 2 + _SMOOTHING // 2)
+    padded = cover.mirror(residual, _BLOCK // 2)
     basis = dct.basis(_BLOCK)
-    u, v = np.nonzero(np.add.outer(range(_BLOCK), range(_BLOCK)) >= _BLOCK)
-    kernel = np.einsum("ky,kx->yxk", basis[u], basis[v])[:, :, None].astype(np.float32)
-    misfit = residuals(padded[None, ..., None], jnp.asarray(kernel))[0]
-    variance = jnp.maximum((misfit * misfit).mean(-1), 0.01)
-    return box_mean(1 / variance**2, _SMOOTHING)
+    misfit = []
+    for u in range(1, _BLOCK):
+        rows = correlate(padded, basis[u], 0)
+        misfit += [correlate(rows, basis[v], 1) ** 2 for v in range(_BLOCK - u, _BLOCK)]
+    variance = jnp.maximum(jnp.asarray(sum(misfit)) / len(misfit), 0.01)
+    return box_mean(cover.mirror(1 / variance**2, _SMOOTHING // 2), _SMOOTHING)
 
 
 @jax.custom_jvp
