@@ -104,6 +104,11 @@ class Dataset:
         return large
 
 
+def sample(items: list[Item], count: int) -> list[Item]:
+    """At most `count` of the items, chosen by their content, so that it is always the same ones."""
+    return sorted(items, key=lambda item: item.digest)[:count]
+
+
 @functools.lru_cache(maxsize=4)
 def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch, count]).permutation(count)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset
+from redjax.data.dataset import Dataset, sample
 from redjax.detect import familiarity
 from redjax.detect.calibration import CONTAINERS, READY_MADE
 from redjax.detect.config import DetectConfig
@@ -26,10 +26,6 @@ def _with(config: DetectConfig, containers: float, **stego: Any) -> DetectConfig
     return dataclasses.replace(
         config, containers=containers, stego=dataclasses.replace(config.stego, **stego)
     )
-
-
-def _sample(items: list[Item], count: int) -> list[Item]:
-    return sorted(items, key=lambda item: item.digest)[:count]
 
 
 def refit(
@@ -53,7 +49,7 @@ def refit(
         )
         return [np.array([tiles.mean(0) for tiles in planes], float) for planes in outputs]
 
-    items, covers, stegos = _sample(items, _TRAINING_IMAGES), [], []
+    items, covers, stegos = sample(items, _TRAINING_IMAGES), [], []
     with Progress("refitting", len(items)) as progress:
         for cover, *drawn in prefetch(features, items):
             covers += list(cover)
@@ -112,7 +108,7 @@ def calibrate(
         for (method, payload), recipe in recipes.items():
             stegos.append({"method": method, "payload": payload, "scores": scores(recipe, 1)})
             progress.advance()
-    known = _statistics(config, dataset, _sample(training, _TRAINING_IMAGES))
+    known = _statistics(config, dataset, sample(training, _TRAINING_IMAGES))
     held_out = _statistics(config, dataset, validation)
     return {
         "domain": "jpeg" if dataset.coefficients else "spatial",

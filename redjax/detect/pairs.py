@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset, shuffled
+from redjax.data.dataset import Dataset, sample, shuffled
 from redjax.data.planes import Plane
 from redjax.detect.config import DetectConfig
 from redjax.detect.scoring import plane_moments
@@ -82,7 +82,7 @@ class Pairs:
     def _hide(self, items: list[Item]) -> list[tuple[int, Plane]]:
         """Container planes, each with the index of its cover."""
         indices = {number: index for index, number in enumerate(self._planes)}
-        items, containers = sorted(items, key=lambda item: item.digest)[:_CONTAINERS], []
+        items, containers = sample(items, _CONTAINERS), []
         with Progress("making containers", len(items)) as progress:
             made = prefetch(lambda item: container_planes(self._dataset, item), items)
             for item, planes in zip(items, made, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from redjax.data.dataset import sample
 from redjax.detect import finishing, metrics
 from redjax.detect.config import SMALLEST_SIDE, DetectConfig
 from redjax.detect.evaluation import open_dataset, score_pairs
@@ -37,7 +38,7 @@ class DetectionTask:
         self.config = config
         self.dataset = open_dataset(config)
         self._train, validation = self.dataset.to_train(config.crop)
-        self._validation = sorted(validation, key=lambda item: item.digest)[: config.val_images]
+        self._validation = sample(validation, config.val_images)
         self._network = config.model.build(config.precision)
         self.pairs = Pairs(config, self.dataset, self._train)
 

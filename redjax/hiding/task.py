@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset, shuffled
+from redjax.data.dataset import Dataset, sample, shuffled
 from redjax.engine.task import Batch, Variables
 from redjax.hiding import losses
 from redjax.hiding.attacks import random_attack
@@ -26,7 +26,7 @@ class HidingTask:
         self.config = config
         self.dataset = Dataset(config.data)
         self._train, validation = self.dataset.to_train(config.crop)
-        self._validation = sorted(validation, key=lambda item: item.digest)[: config.val_images]
+        self._validation = sample(validation, config.val_images)
         self._system: Any = config.model.build(config.precision)
         self._jitted_loss = jax.jit(self.loss)
 
