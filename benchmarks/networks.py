@@ -1,10 +1,10 @@
-"""Times a redjax network and its PyTorch twin in turn, on the CPU at 256 px in batches of 8.
+"""Times a redjax network and its PyTorch twin in turn, at 256 px, on a GPU if there is one.
 
-    python -m benchmarks.networks [rednet|dra] [--rounds N] [--no-compile] [--scan FOLDER]
+    python -m benchmarks.networks [rednet|dra_paper|dra] [--rounds N] [--scan FOLDER]
 
-redjax's training step includes drawing the stego images; the twin is handed its batch. dra's
-peer has HiNet's shape, and both hide and then reveal. With --scan, `redjax scan --model xray` on
-that folder is timed as a whole command, beside RED-Net's inference.
+redjax's training step includes drawing the stego images; the twin is handed its batch. Hiding
+networks hide and then reveal, and dra's peer has HiNet's shape. With --scan, `redjax scan --model
+xray` on that folder is timed as a whole command, beside RED-Net's inference.
 """
 
 import argparse
@@ -22,7 +22,11 @@ WAYS = {
     "compiled": "PyTorch, tuned bfloat16, compiled",
 }
 # Each redjax network's twin, and the modes that are compared.
-PEERS = {"rednet": ("rednet", ["train", "infer"]), "dra": ("hinet", ["infer"])}
+PEERS = {
+    "rednet": ("rednet", ["train", "infer"]),
+    "dra_paper": ("dra_paper", ["train", "infer"]),
+    "dra": ("hinet", ["infer"]),
+}
 
 
 def scan_rate(folder):
@@ -35,21 +39,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", default="rednet", choices=PEERS)
     parser.add_argument("--rounds", type=int, default=2, help="Each side's best round counts.")
-    parser.add_argument("--no-compile", action="store_true", help="Skip torch.compile.")
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--precision", default="float32", help="redjax's.")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS), help="PyTorch's.")
     parser.add_argument("--scan", metavar="FOLDER")
     options = parser.parse_args()
     twin, modes = PEERS[options.name]
-    sides = {"redjax": (["-m", "redjax", "bench", options.name, "--json"], {})}
-    for way, label in list(WAYS.items())[: 3 if options.no_compile else 4]:
-        command = ["-m", "benchmarks.torch_side", twin, way, *modes]
-        sides[label] = command, {} if way == "eager" else TUNED_ALLOCATOR
+    batch = f"--batch-size={options.batch_size}"
+    ours = ["-m", "redjax", "bench", options.name, "--json", f"--precision={options.precision}"]
+    sides = {"redjax": ([*ours, batch, *["--mode=infer"] * (len(modes) == 1)], {})}
+    for way in options.ways:
+        command = ["-m", "benchmarks.torch_side", twin, way, *modes, batch]
+        sides[WAYS[way]] = command, {} if way == "eager" else TUNED_ALLOCATOR
     rates = collections.defaultdict(float)
     for _ in range(options.rounds):
         for label, (command, environment) in sides.items():
-            for line in python(
-                *command, environment=environment | {"JAX_PLATFORMS": "cpu"}
-            ).splitlines():
-                record = json.loads(line)
+            for record in map(json.loads, python(*command, environment=environment).splitlines()):
                 key = label, record["mode"]
                 rates[key] = max(rates[key], record["images_per_s"])
     rows = [

@@ -19,11 +19,17 @@ def median_seconds(function):
     return measure.median_seconds(function, budget=3)
 
 
-def python(*arguments, environment=None, statuses=(0,)):
-    """Run Python in a process of its own, and return what it prints."""
+def measured_python(*arguments, environment=None, statuses=(0,)):
+    """Run Python in a process of its own. Return what it prints, and its peak memory in MB."""
     command = [sys.executable, *map(str, arguments)]
     environment = os.environ | (environment or {})
-    process = subprocess.run(command, env=environment, stdout=subprocess.PIPE)
-    if process.returncode not in statuses:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return process.stdout
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if (code := os.waitstatus_to_exitcode(status)) not in statuses:
+        raise subprocess.CalledProcessError(code, command)
+    return output, usage.ru_maxrss / 1024
+
+
+def python(*arguments, **options):
+    return measured_python(*arguments, **options)[0]

@@ -1,15 +1,16 @@
-"""Times one PyTorch twin in one way, and prints a JSON line per mode. `networks.py` runs it."""
+"""Times one PyTorch twin in one way, and prints a JSON line per mode. Other benchmarks run it."""
 
+import argparse
 import json
-import sys
 
 import torch
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from benchmarks import torch_hinet, torch_rednet
+from benchmarks import torch_dra_paper, torch_hinet, torch_rednet
 from benchmarks.timing import median_seconds
 
-SIZE, BATCH = 256, 8
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def fold_batch_norm(model):
@@ -18,25 +19,36 @@ def fold_batch_norm(model):
             layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), torch.nn.Identity()
 
 
-def rednet():
+def rednet(size, batch):
     """The model, its inputs, and its loss."""
-    labels = torch.arange(BATCH) % 2
-    images = torch.randint(256, (BATCH, 1, SIZE, SIZE)).float()
-    return torch_rednet.REDNet(), [images], lambda y: torch.nn.functional.cross_entropy(y, labels)
+    labels = torch.arange(batch, device=DEVICE) % 2
+    images = torch.randint(256, (batch, 1, size, size)).float()
+    return torch_rednet.REDNet(), [images], lambda y, _: functional.cross_entropy(y, labels)
 
 
-def hinet():
+def dra_paper(size, batch):
     """Half of the batch is carriers, and half secrets."""
-    return torch_hinet.HiNet(), [torch.rand(BATCH // 2, 12, SIZE // 2, SIZE // 2)] * 2, None
+    pictures = list(torch.randint(256, (2, batch // 2, 3, size, size)).float())
+
+    def loss(outputs, inputs):
+        return sum(map(functional.mse_loss, outputs, inputs)) / 255**2
+
+    return torch_dra_paper.PaperSystem(), pictures, loss
 
 
-TWINS = {"rednet": rednet, "hinet": hinet}
+def hinet(size, batch):
+    return torch_hinet.HiNet(), [torch.rand(batch // 2, 12, size // 2, size // 2)] * 2, None
 
 
-def seconds_per_batch(name, way, mode):
-    model, inputs, loss = TWINS[name]()
-    model.train(mode == "train")
+TWINS = {"rednet": rednet, "dra_paper": dra_paper, "hinet": hinet}
+
+
+def step(name, way, mode, size, batch):
+    """A function that runs one batch, and returns when the device has finished."""
+    model, inputs, loss = TWINS[name](size, batch)
+    model, inputs = model.train(mode == "train").to(DEVICE), [x.to(DEVICE) for x in inputs]
     tuned, half = way != "eager", way in ("bfloat16", "compiled")
+    torch.backends.cudnn.benchmark = tuned
     if tuned and mode == "infer":
         fold_batch_norm(model)
     if tuned:
@@ -49,23 +61,32 @@ def seconds_per_batch(name, way, mode):
         forward = torch.compile(model, options={"freezing": mode == "infer"})
     optimizer = torch.optim.AdamW(model.parameters(), fused=tuned)
 
-    def infer():
-        with torch.no_grad():
-            forward(*inputs)
+    def run():
+        if mode == "infer":
+            with torch.no_grad():
+                forward(*inputs)
+        else:
+            optimizer.zero_grad()
+            with torch.autocast(DEVICE, torch.bfloat16, enabled=half):
+                value = loss(forward(*inputs), inputs)
+            value.backward()
+            optimizer.step()
+        getattr(torch, DEVICE).synchronize()
 
-    def train():
-        optimizer.zero_grad()
-        with torch.autocast("cpu", enabled=half):
-            value = loss(forward(*inputs))
-        value.backward()
-        optimizer.step()
+    return run
 
-    return median_seconds(train if mode == "train" else infer)
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=TWINS)
+    parser.add_argument("way")
+    parser.add_argument("modes", nargs="+")
+    parser.add_argument("--batch-size", type=int, default=8)
+    options = parser.parse_args()
+    for mode in options.modes:
+        seconds = median_seconds(step(options.name, options.way, mode, 256, options.batch_size))
+        print(json.dumps({"mode": mode, "images_per_s": options.batch_size / seconds}))
 
 
 if __name__ == "__main__":
-    name, way, *modes = sys.argv[1:]
-    for mode in modes:
-        print(
-            json.dumps({"mode": mode, "images_per_s": BATCH / seconds_per_batch(name, way, mode)})
-        )
+    main()

@@ -1,14 +1,12 @@
-# The shipped model `spatial`, which scans lossless files. docs/models.md describes the folder.
-#   python train.py spatial init=xray data.path=DATA/general
+# The shipped model `spatial`, which scans lossless files. benchmarks/general_set.py makes the folder.
+#   python train.py spatial data.path=DATA/general
 base: rednet_lite
-steps: 9000
+init: xray
+steps: 14000
 batch_size: 24
-validate_every: 9000
+validate_every: 14000
 log_every: 200
-containers: 0.1
-data:
-  resize: 256
-  resize_filter: [bicubic, bilinear, lanczos, none]
+containers: 0.2
 stego:
   method: [suniward, wow, hill, hugo, mipod, lsbm, lsbr]
   payload: [0.2, 0.4, 0.8]

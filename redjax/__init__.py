@@ -5,8 +5,12 @@ from typing import Any
 
 # Each name is imported on first use, so that no command waits for what it does not need.
 _HOMES = {
+    "Embedder": "stego.embedder",
     "Model": "models",
+    "Network": "detect.models.base",
     "NoSecretError": "hiding.messages",
+    "add_detector": "plugins",
+    "add_embedder": "plugins",
     "benchmark": "bench.cases",
     "embed": "stego.arrays",
     "embed_files": "stego.files",
@@ -15,10 +19,12 @@ _HOMES = {
     "hide": "conceal",
     "hide_file": "conceal",
     "load": "models",
+    "load_plugin": "plugins",
     "read": "io.formats",
     "reveal": "conceal",
     "reveal_file": "conceal",
     "scan": "scanner",
+    "study": "studies.runner",
     "train": "api",
     "tune_process": "process",
 }

@@ -36,24 +36,35 @@ def train(
     merged = (preset_settings(config) if config else {}) | flatten(settings or {})
     resolved = resolve(merged)
 
+    from redjax.engine import cluster
+    from redjax.engine.config import ClusterConfig
     from redjax.engine.run import Run
-    from redjax.io.files import sole_writer
+    from redjax.io.files import check_writable, sole_writer
 
+    cluster.join(resolved.cluster)
     run = Run(resolved.out or Path("runs", Path(config).stem or resolved.model.name))
-    stored = dataclasses.asdict(dataclasses.replace(resolved, out=None))
+    stored = dataclasses.asdict(dataclasses.replace(resolved, out=None, cluster=ClusterConfig()))
     run.check_free(stored)
+    check_writable(run.model)
     first = load(resolved.init).variables if resolved.init else None
     kind = TASKS[resolved.task]
-    task = kind.part("task", kind.task)(resolved)
+    task = kind.part("task", "make_task")(resolved)
 
     from redjax.engine.loop import finish, fit
     from redjax.report.plots import plot_curves
 
-    with sole_writer(run.folder):
-        run.start(stored, task.dataset.fingerprint(), task.dataset.marks())
+    cluster.wait()
+    if cluster.is_writer():
+        with sole_writer(run.folder):
+            run.start(stored, task.dataset.fingerprint(), task.dataset.marks())
+            cluster.wait()
+            fit(task, resolved, run, first)
+            finish(task, run)
+            plot_curves(run.plots / "training.png", run.history(), kind.curves)
+    else:
+        cluster.wait()
         fit(task, resolved, run, first)
-        finish(task, run)
-        plot_curves(run.plots / "training.png", run.history(), kind.curves)
+    cluster.wait()
     return load(run.folder)
 
 

@@ -15,6 +15,8 @@ T = TypeVar("T")
 Settings = dict[str, Any]
 
 MAX_FILE_BYTES = 1 << 20
+# The names that plugins have added, with their files' fingerprints. Nothing of theirs is cached.
+ADDED: dict[str, str] = {}
 
 
 def suggestion(word: str, options: Iterable[str]) -> str:
@@ -26,10 +28,11 @@ def suggestion(word: str, options: Iterable[str]) -> str:
     return f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(options)}."
 
 
-def choose(table: Mapping[str, T], name: str, kind: str) -> T:
+def choose(table: Mapping[str, T], name: str, kind: str, plugins: bool = False) -> T:
     """Look up a name that a user typed."""
     if name not in table:
-        raise ValueError(f"unknown {kind} {name!r}. {suggestion(name, table)}")
+        hint = " One of your own needs --plugin FILE." if plugins else ""
+        raise ValueError(f"unknown {kind} {name!r}. {suggestion(name, table)}{hint}")
     return table[name]
 
 
@@ -50,8 +53,16 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
+def _yaml_fault(error: yaml.YAMLError) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return "it is not UTF-8 or UTF-16 text. Save it as UTF-8"
+    escaping = "escape" in str(error.problem)
+    advice = ". Write a Windows path without double quotes" if escaping else ""
+    return f"{error.problem}, at line {error.problem_mark.line + 1}{advice}"
+
+
 def read_yaml(path: Path) -> Settings:
-    """A YAML file's settings, with every value still text: the schema decides its type."""
+    """A YAML file's mapping, with every value still text: the schema decides its type."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than the {MAX_FILE_BYTES} bytes allowed for a config")
     try:
@@ -60,10 +71,12 @@ def read_yaml(path: Path) -> Settings:
             raise ValueError(f"{path} uses a YAML alias (*name): write the value out")
         tree = yaml.load(document, yaml.BaseLoader) or {}
     except yaml.YAMLError as error:
-        raise ValueError(f"{path} is not valid YAML: {error}") from error
+        raise ValueError(f"{path} is not valid YAML: {_yaml_fault(error)}") from error
+    except RecursionError as error:
+        raise ValueError(f"{path} is nested too deeply") from error
     if not isinstance(tree, dict):
         raise ValueError(f"{path} must hold `key: value` lines")
-    return flatten(tree)
+    return tree
 
 
 def parse_words(words: Iterable[str]) -> Settings:

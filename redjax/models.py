@@ -58,7 +58,10 @@ def export(model: str | Path, path: str | Path, force: bool = False) -> None:
 
     refuse_existing(Path(path), force)
     loaded = load(model)
-    variables = jax.tree.map(
-        lambda x: x.astype("float16") if x.ndim > 1 and x.size > 1024 else x, loaded.variables
-    )
+    variables = dict(loaded.variables)
+    if "params" in variables:
+        variables["params"] = jax.tree.map(
+            lambda x: x.astype("float16") if x.ndim > 1 and x.size > 1024 else x,
+            variables["params"],
+        )
     write_model(Path(path), variables, loaded.description)

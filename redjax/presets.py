@@ -9,7 +9,7 @@ from redjax.config import Settings, build, choose, flatten, read_yaml
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the presets inside the package; a checkout holds them beside it.
-_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 class TaskKind(NamedTuple):
@@ -17,7 +17,6 @@ class TaskKind(NamedTuple):
 
     package: str
     config: str
-    task: str
     curves: dict[str, str]
 
     def part(self, module: str, name: str) -> Any:
@@ -28,13 +27,11 @@ TASKS = {
     "detect": TaskKind(
         "detect",
         "DetectConfig",
-        "DetectionTask",
         {"train/loss": "training loss", "val/p_e": "validation $P_E$"},
     ),
     "hiding": TaskKind(
         "hiding",
         "HidingConfig",
-        "HidingTask",
         {
             "train/loss": "training loss",
             "val/container_psnr": "validation container, dB",
@@ -50,11 +47,11 @@ def preset_settings(preset: str | Path, inside: tuple[Path, ...] = ()) -> Settin
     if path.suffix.lower() in (".yaml", ".yml"):
         path = (inside[-1].parent / path if inside else path).resolve()
     else:
-        presets = {file.stem: file for file in sorted(_FOLDER.glob("*.yaml"))}
+        presets = {file.stem: file for file in sorted(FOLDER.glob("*.yaml"))}
         path = choose(presets, str(preset), "preset")
     if path in inside:
         raise ValueError(f"{path} is its own base")
-    settings = read_yaml(path)
+    settings = flatten(read_yaml(path))
     base = settings.pop("base", None)
     return (preset_settings(base, (*inside, path)) if base else {}) | settings
 

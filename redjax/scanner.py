@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import jax
+
 from redjax.detect.calibration import Calibration
 from redjax.detect.scanning import CERTAIN, Detector, Result, Scanner
-from redjax.io.files import refuse_existing, write_atomically
+from redjax.io.files import check_writable, refuse_existing, write_atomically
 from redjax.io.formats import looks_like_image
 from redjax.models import Model, load
 from redjax.report.table import csv_bytes
@@ -27,7 +29,8 @@ def _detector(model: str | Path | Model, false_alarm: float) -> Detector:
         raise ValueError(f"{name} is not calibrated yet: resume its training to the end")
     calibration = Calibration(loaded.description["calibration"], false_alarm, name)
     log.info("%s", calibration.statement)
-    return Detector(loaded.module, loaded.variables, calibration)
+    replicas = {device: jax.device_put(loaded.variables, device) for device in jax.local_devices()}
+    return Detector(loaded.module, replicas, calibration)
 
 
 def scan(
@@ -39,6 +42,7 @@ def scan(
     html: PathLike | None = None,
     pixels: bool = False,
     force: bool = False,
+    shard: str | None = None,
     each: Callable[[Result], object] | None = None,
 ) -> list[Result]:
     """Judge files, and the images in and below folders. The inputs are only read.
@@ -50,12 +54,13 @@ def scan(
         csv, html: Files to write the results to.
         pixels: Show the suspects' own pictures in the HTML report.
         force: Replace existing reports.
+        shard: `I/N` takes only that job's share of the files.
         each: Called with each result as soon as it is known.
 
     Returns:
         For each file, its `path`, `verdict` (clean, stego, unsure or error), `score` and `reason`.
     """
-    reports = [Path(report) for report in (csv, html) if report]
+    reports = [Path(report).expanduser() for report in (csv, html) if report]
     for report in reports:
         refuse_existing(report, force)
         if (
@@ -64,17 +69,18 @@ def scan(
             or reports.count(report) > 1
         ):
             raise ValueError(f"a report cannot be written to {report}: choose another name")
+        check_writable(report)
     detectors = [_detector(name, false_alarm) for name in ([model] if model else _GENERAL_MODELS)]
     scanner, results = Scanner(detectors), []
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    for result in scanner.scan([Path(path).expanduser() for path in listed]):
+    for result in scanner.scan([Path(path).expanduser() for path in listed], shard):
         results.append(result)
         if each:
             each(result)
-    if not results:
+    if not results and not scanner.files_found:
         raise ValueError("found no images to scan")
     if csv:
-        write_atomically(Path(csv), csv_bytes(results))
+        write_atomically(Path(csv).expanduser(), csv_bytes(results))
     if html:
         from redjax.report.html import scan_report
 
@@ -82,5 +88,5 @@ def scan(
             return None if result["score"] == CERTAIN else scanner.change_map(Path(result["path"]))
 
         statements = [detector.calibration.statement for detector in detectors]
-        write_atomically(Path(html), scan_report(results, statements, maps, pixels))
+        write_atomically(Path(html).expanduser(), scan_report(results, statements, maps, pixels))
     return results

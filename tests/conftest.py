@@ -4,7 +4,8 @@ import tempfile
 
 # Before JAX is imported. Subprocesses inherit these.
 _SCRATCH = tempfile.TemporaryDirectory()
-os.environ.update(REDJAX_CACHE=_SCRATCH.name, JAX_PLATFORMS="cpu")
+os.environ.update(REDJAX_CACHE=_SCRATCH.name, JAX_NUM_CPU_DEVICES="1")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.pop("REDJAX_KEY", None)
 
 import hypothesis  # noqa: E402

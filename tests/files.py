@@ -10,8 +10,9 @@ import png
 import pydicom
 import pytest
 
+ROOT = Path(__file__).parents[1]
 # The public test files and reference outputs that CONTRIBUTING.md describes.
-DATA = Path(os.environ.get("REDJAX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("REDJAX_TEST_DATA", ROOT.parent / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="REDJAX_TEST_DATA is not set")
 
 TINY = {

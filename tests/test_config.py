@@ -1,12 +1,10 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from redjax.presets import preset_settings, resolve
-
-ROOT = Path(__file__).parents[1]
+from tests.files import ROOT
 
 
 @pytest.mark.parametrize(
@@ -60,6 +58,20 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
     config = resolve(preset_settings(tmp_path / "mine.yaml"))
     assert (config.out, config.stego.payload) == ("007", [0.1, 0.2])
     assert (config.optimizer.learning_rate, config.model.highpass) == (1e-4, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("# résumé\nsteps: 1".encode("cp1252"), "Save it as UTF-8"),
+        (b'steps: 1\r\nout: "C:\\data\\runs"', "line 2. Write a Windows path"),
+        (b"model:\r\n\tname: srnet", "line 2"),
+    ],
+)
+def test_a_file_that_windows_habits_broke_says_how(tmp_path, content, advice):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    with pytest.raises(ValueError, match=advice):
+        preset_settings(tmp_path / "mine.yaml")
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():

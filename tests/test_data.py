@@ -73,8 +73,9 @@ def test_the_cache_is_private_and_notices_changes_and_damage(tmp_path, tiles, mo
         np.testing.assert_array_equal(dataset(tmp_path / "in").cache.plane(0).values, tile)
     (stored,) = (tmp_path / "cache").rglob("planes.bin")
     assert stored.parent.parent.stat().st_mode & 0o077 == 0
-    stored.write_bytes(b"short")
-    np.testing.assert_array_equal(dataset(tmp_path / "in").cache.plane(0).values, tiles[1])
+    for damaged in (b"short", bytes(tiles[1].size)):
+        stored.write_bytes(damaged)
+        np.testing.assert_array_equal(dataset(tmp_path / "in").cache.plane(0).values, tiles[1])
 
 
 @pytest.mark.parametrize("name", ["bilinear", "lanczos"])

@@ -81,7 +81,7 @@ def test_a_window_gives_the_whole_images_probabilities(tmp_path, camera, methods
     save(tmp_path / "train/a.png", camera[100:228, 200:328])
     save(tmp_path / "val/b.png", camera[:64, :64])
     task = task_for(tmp_path, **{"stego.method": methods, "batch_size": 32})
-    plane, batch = task.dataset.cache.plane(0), task.batch(0)
+    plane, batch = task.dataset.cache.plane(0), task.batch(0, range(16))
     cover = Cover(plane.values, table=plane.table)
     whole = [
         jax.jit(lambda c, e=EMBEDDERS[m]: e.probabilities(c, e.solve(c, 0.4)))(cover)
@@ -102,7 +102,7 @@ def test_each_step_draws_fresh_stego_images_and_the_payload_falls(covers):
     images = jax.jit(task.pairs.images)
 
     def changes(step, seed):
-        pairs = np.asarray(images(task.batch(step), jax.random.key(seed)))
+        pairs = np.asarray(images(task.batch(step, range(4)), jax.random.key(seed)))
         return pairs[:, 1] - pairs[:, 0]
 
     assert set(np.unique(changes(0, 0))) == {-1, 0, 1}
@@ -115,7 +115,7 @@ def test_ready_made_jpeg_pairs_train_on_their_coefficients(tmp_path, tiles):
         save(tmp_path / f"cover/{number}.jpg", tile, quality=95)
     redjax.embed_files(tmp_path / "cover", tmp_path / "stego", "nsf5", 0.8)
     task = task_for(tmp_path, crop=64)
-    batch = task.batch(0) | {"turn": np.zeros((4, 3), bool)}
+    batch = task.batch(0, range(4)) | {"turn": np.zeros((4, 3), bool)}
     pairs = task.pairs.images(batch, jax.random.key(0))
     assert (batch["values"][:, 0] != batch["values"][:, 1]).any()
     np.testing.assert_allclose(

@@ -1,14 +1,9 @@
-import json
-import os
-import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -17,40 +12,15 @@ import redjax
 from redjax.engine.config import OptimizerConfig, TrainConfig
 from redjax.engine.loop import fit
 from redjax.engine.run import Run
-from redjax.engine.step import Stepper, data_mesh, schedule
+from redjax.engine.step import Stepper, schedule
 from redjax.io.files import sole_writer
 from redjax.io.model_file import read_model
-from tests.files import TINY, words
-
-ROOT = Path(__file__).parents[1]
-
-
-class Line:
-    """Fits y = 3 x. The engine needs to know no more of a model than this."""
-
-    def __init__(self, poisoned=(), objectives=(), interrupt_at=None):
-        self.poisoned, self.objectives, self.interrupt_at = poisoned, list(objectives), interrupt_at
-
-    def init(self, key):
-        return {"params": {"slope": jnp.ones((1, 1))}}
-
-    def batch(self, step):
-        if step == self.interrupt_at:
-            os.kill(os.getpid(), signal.SIGINT)
-        return {"x": np.full((8, 1), np.nan if step in self.poisoned else step + 1, np.float32)}
-
-    def loss(self, variables, batch, key):
-        return jnp.mean((batch["x"] @ variables["params"]["slope"] - 3 * batch["x"]) ** 2), ({}, {})
-
-    def validate(self, variables):
-        return {"objective": self.objectives.pop(0) if self.objectives else 0}
-
-    def describe(self):
-        return {}
+from tests.files import ROOT, TINY, words
+from tests.line import Line
 
 
 def slope_after(task, config):
-    stepper = Stepper(task, config, data_mesh(config.batch_size))
+    stepper = Stepper(task, config)
     state = stepper.initial_state()
     for step in range(config.steps):
         state, _ = stepper(state, stepper.batch(step))
@@ -104,35 +74,6 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         path.write_bytes(b"damaged")
     with pytest.raises(ValueError, match="checkpoints/4 is damaged"):
         fit(Line(), config, run)
-
-
-FOUR_DEVICES = """
-import json, sys
-import chex, jax
-from redjax.detect.task import DetectionTask
-from redjax.engine.step import Stepper, data_mesh
-from redjax.presets import preset_settings, resolve
-
-config = resolve(preset_settings("rednet") | json.loads(sys.argv[1]))
-task, results = DetectionTask(config), []
-for count in (1, 4):
-    stepper = Stepper(task, config, data_mesh(config.batch_size, jax.devices()[:count]))
-    batch = stepper.batch(0)
-    assert len(batch["values"].sharding.device_set) == count
-    state, metrics = jax.device_get(stepper(stepper.initial_state(), batch))
-    # Adam's first moment is the gradient; its step is only the gradient's sign.
-    gradient, variables = state["optimizer"][1].mu, state["variables"]
-    results.append((metrics, gradient, variables["batch_stats"], variables["params"]["classify"]))
-chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
-"""
-
-
-def test_four_devices_give_one_devices_update(covers):
-    settings = json.dumps(TINY | {"data.path": str(covers)})
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
-    subprocess.run(
-        [sys.executable, "-c", FOUR_DEVICES, settings], env=environment, cwd=ROOT, check=True
-    )
 
 
 def test_a_killed_run_resumes_to_the_uninterrupted_result(covers, tmp_path):

@@ -8,15 +8,17 @@ import PIL.Image
 import pytest
 import pywt
 import scipy.fft
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from redjax.io import jpeg
 from redjax.ops import dct, haar
-from redjax.ops.conv import conv, plain_conv
+from redjax.ops.conv import conv, grouped_conv, plain_conv
 from redjax.ops.filters import srm_kernels
 from redjax.ops.norm import batch_norm
 from redjax.ops.pool import average_pool
+from redjax.ops.reduced import masked, mean_conv, pooled_conv
 
 
 def normal(*shape, seed=0):
@@ -59,11 +61,16 @@ def test_haar_is_orthonormal_and_inverts(seed, size):
         ((7, 10), (3, 3, 128, 160), 1),
         ((9, 5), (3, 3, 64, 128), 1),
         ((1, 2), (3, 3, 128, 128), 1),
+        ((6, 9), (3, 3, 16, 16), 1),
+        ((40, 64), (3, 3, 64, 16), 1),
+        ((6, 8), (5, 5, 4, 8), 1),
+        ((9, 10), (3, 3, 8, 8), 2),
         ((7, 8), (1, 1, 16, 32), 2),
         ((7, 8), (2, 2, 16, 32), 2),
     ],
 )
-def test_tuned_convolution_matches_the_plain_one(size, kernel, stride):
+def test_tuned_convolution_matches_the_plain_one(size, kernel, stride, monkeypatch):
+    monkeypatch.setattr("redjax.ops.conv._LEAST_PRODUCTS", 0)
     assert_same_values_and_gradients(
         lambda x, k: conv(x, k, stride),
         lambda x, k: plain_conv(x, k, stride),
@@ -72,9 +79,35 @@ def test_tuned_convolution_matches_the_plain_one(size, kernel, stride):
     )
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_grouped_convolution_matches_xlas(size):
+    assert_same_values_and_gradients(
+        grouped_conv, plain_conv, normal(2, 5, 6, 8), normal(size, size, 2, 12)
+    )
+
+
+@jax.jit
+def averaged_first(x, kernel, bias, extent):
+    x = masked(x, extent)
+    weights = [(jnp.arange(8) < side) / side for side in extent]
+    return pooled_conv(x, kernel, bias, extent), mean_conv(x, kernel, bias, *weights)
+
+
+@given(st.integers(1, 8), st.integers(1, 8))
+def test_averaging_before_a_convolution_equals_averaging_after_it(height, width):
+    x, kernel, bias = normal(2, 8, 8, 3), normal(3, 3, 3, 4, seed=1), normal(4, seed=2)
+    pooled, mean = averaged_first(x, kernel, bias, np.array([height, width]))
+    real = torch.from_numpy(x[:, :height, :width]).permute(0, 3, 1, 2)
+    weights = torch.from_numpy(kernel).permute(3, 2, 0, 1)
+    y = torch.nn.functional.conv2d(real, weights, torch.from_numpy(bias), padding=1)
+    wanted = torch.nn.functional.avg_pool2d(y, 3, 2, 1).permute(0, 2, 3, 1)
+    np.testing.assert_allclose(pooled[:, : wanted.shape[1], : wanted.shape[2]], wanted, atol=1e-5)
+    np.testing.assert_allclose(mean, y.mean((2, 3)), atol=1e-5)
+
+
 def test_wide_layers_take_the_tuned_path_by_default():
     assert "conv_general" not in str(
-        jax.make_jaxpr(conv)(normal(1, 8, 8, 128), normal(3, 3, 128, 128))
+        jax.make_jaxpr(conv)(normal(4, 8, 8, 128), normal(3, 3, 128, 128))
     )
 
 

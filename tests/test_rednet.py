@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import jax
 import numpy as np
@@ -7,9 +9,15 @@ import pywt
 import torch
 
 from benchmarks import torch_rednet
+from redjax.bench.cases import random_variables
 from redjax.config import flatten
-from redjax.detect.models import ModelConfig
+from redjax.data.planes import Plane, coefficient_planes
+from redjax.detect.catalogue import ModelConfig
 from redjax.detect.models.layers import siem
+from redjax.detect.staged import staged_logits
+from redjax.detect.tiles import network_input
+from redjax.io import jpeg
+from redjax.ops.conv import plain_convolutions
 
 
 def shapes(config, side=32, precision="float32"):
@@ -50,15 +58,9 @@ def test_siem_adds_the_detail_bands(camera):
 
 
 def test_logits_and_gradients_match_the_pytorch_twin(tiles):
-    network, random = ModelConfig().build(), np.random.default_rng(0)
+    network = ModelConfig().build()
     images, labels = np.array(tiles[:4], np.float32)[..., None], np.arange(4) % 2
-
-    def draw(leaf):
-        if leaf.ndim == 1:
-            return random.uniform(0.5, 1, leaf.shape).astype(np.float32)
-        return random.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(np.float32)
-
-    variables = jax.tree.map(draw, shapes({})[1])
+    variables = random_variables(shapes({})[1])
     twin = torch_rednet.REDNet().double()
     state = torch_rednet.state_from_flax(
         flatten(variables["params"]) | flatten(variables["batch_stats"])
@@ -89,3 +91,28 @@ def test_logits_and_gradients_match_the_pytorch_twin(tiles):
     for name, parameter in twin.named_parameters():
         # A ReLU whose input is within rounding of zero may fall on either side.
         assert (ours[name] - parameter.grad).norm() <= 0.02 * parameter.grad.norm() + 1e-6, name
+
+
+@pytest.mark.parametrize(("highpass", "in_jpeg"), [(True, False), (False, True)])
+def test_tiled_logits_equal_untiled_ones(camera, highpass, in_jpeg):
+    config = {"width": 0.06, "highpass": highpass}
+    network, variables = ModelConfig(**config).build(), random_variables(shapes(config)[1])
+    pixels = np.hstack([camera[100:143], 255 - camera[300:343, :99]])
+    plane = coefficient_planes(jpeg.compress(pixels, 90))[0] if in_jpeg else Plane(pixels)
+    images = network_input(plane.values[None], plane.table[None] if in_jpeg else None)
+    with plain_convolutions():
+        whole = jax.jit(lambda x: network.apply(variables, x))(images)[0]
+    np.testing.assert_allclose(staged_logits(network, variables, plane), whole, rtol=2e-5)
+
+
+def test_rematerialising_keeps_less_for_the_backward_pass():
+    images, variables = np.zeros((2, 64, 64, 1), "f"), shapes({})[1]
+
+    def kept(remat):
+        apply = functools.partial(ModelConfig(remat=remat).build().apply, train=True, mutable=True)
+        pull_back = jax.eval_shape(
+            lambda v: jax.vjp(lambda v: apply(v, images)[0], v)[1], variables
+        )
+        return sum(x.size for x in jax.tree.leaves(pull_back) if x.ndim == 4 and len(x) == 2)
+
+    assert kept(True) < 0.6 * kept(False)

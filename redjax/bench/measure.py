@@ -1,24 +1,38 @@
 """Timing and counting."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from redjax.ops.conv import plain_convolutions
 
 
-def median_seconds(function: Callable[[], object], budget: float) -> float:
-    """The median time of a call, over at least three calls and `budget` seconds, once warm."""
-    jax.block_until_ready(function())
+def median_seconds(
+    function: Callable[[], object], budget: float, warm: bool = False, least: int = 3
+) -> float:
+    """The median time of a call, over `least` calls and `budget` seconds or more, once warm."""
+    if not warm:
+        jax.block_until_ready(function())
     times: list[float] = []
-    while len(times) < 3 or sum(times) < budget:
+    while len(times) < least or sum(times) < budget:
         start = time.perf_counter()
         jax.block_until_ready(function())
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+@functools.cache
+def matrix_rate(precision: str) -> float:
+    """The GFLOP/s of one device on a large matrix product."""
+    side = 1536 if jax.default_backend() == "cpu" else 8192
+    matrix = jnp.ones((side, side), precision)
+    product = jax.jit(functools.partial(jnp.dot, preferred_element_type=jnp.float32))
+    return 2 * side**3 / 1e9 / median_seconds(lambda: product(matrix, matrix), 0.2)
 
 
 def gigaflops(function: Callable, *arguments: Any) -> float:

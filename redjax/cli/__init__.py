@@ -1,7 +1,6 @@
 """The command line: it parses, calls the public functions, and prints."""
 
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
@@ -16,9 +15,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     show_messages()
     try:
         app(arguments, prog_name="redjax")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(2)
     except (ValueError, OSError, MemoryError) as error:
         log.error("%s", error)
         sys.exit(2)

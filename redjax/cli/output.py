@@ -2,19 +2,40 @@
 
 import json
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from redjax.report.table import COLUMNS, csv_line, printable
+
+
+class ClosedOutputError(OSError):
+    """It has no errno, because for that of a broken pipe typer exits with 1, which means stego."""
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say(text: str, end: str = "\n") -> None:
+    """Print a result at once."""
+    try:
+        print(text, end=end, flush=True)
+    except OSError as error:
+        _discard(sys.stdout)
+        raise ClosedOutputError(f"cannot write to standard output: {error.strerror}") from error
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         # Looked up each time, because a progress bar redirects it.
-        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+        try:
+            print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+        except OSError:  # With nobody to read messages, the work goes on.
+            _discard(sys.stderr)
 
 
 def show_messages() -> None:
@@ -27,15 +48,19 @@ def show_messages() -> None:
     warnings.filterwarnings("ignore", module="pydicom|PIL")
 
 
+def print_path(label: str, path: object) -> None:
+    say(f"{label}: {printable(str(path))}")
+
+
 def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record), flush=True)
+    say(json.dumps(record))
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _size(results: dict[str, Any]) -> str:
@@ -43,8 +68,8 @@ def _size(results: dict[str, Any]) -> str:
 
 
 def _print_detection(results: dict[str, Any]) -> None:
-    print(f"{results['covers']} covers in {results['patients']} groups, {_size(results)}")
-    print(results["stego"])
+    say(f"{results['covers']} covers in {results['patients']} groups, {_size(results)}")
+    say(results["stego"])
     labels = {
         "p_e": "P_E",
         "p_fa": "  P_FA",
@@ -64,8 +89,8 @@ def _print_detection(results: dict[str, Any]) -> None:
 
 
 def _print_hiding(results: dict[str, Any]) -> None:
-    print(f"{results['pairs']} pairs, {_size(results)}")
-    print("Attack rows give the secret's PSNR; not found is 0 dB.")
+    say(f"{results['pairs']} pairs, {_size(results)}")
+    say("Attack rows give the secret's PSNR; not found is 0 dB.")
     labels = {"lsb": "4-bit LSB", "jpeg_in_lsb": "JPEG in 2 low bits"}
     schemes = {results["model"]: results} | {labels[k]: v for k, v in results["baselines"].items()}
     clean = [
@@ -83,18 +108,18 @@ def _print_hiding(results: dict[str, Any]) -> None:
 def print_evaluation(results: dict[str, Any]) -> None:
     {"detect": _print_detection, "hiding": _print_hiding}[results["task"]](results)
     for path in results["plots"]:
-        print("plot:", printable(path))
+        print_path("plot", path)
 
 
 def print_scan_row(result: dict[str, Any]) -> None:
     score = result["score"]
     shown = "-" if not score else "certain" if score >= 1e6 else f"{score:.2f}"
     row = f"{result['verdict']:<7} {shown:>8}  {result['path']}  ({result['reason']})"
-    print(printable(row), flush=True)
+    say(printable(row))
 
 
 def print_csv_row(result: dict[str, Any]) -> None:
-    print(csv_line(result[column] for column in COLUMNS), end="", flush=True)
+    say(csv_line(result[column] for column in COLUMNS), end="")
 
 
 def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:
@@ -110,7 +135,11 @@ def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:
         "compile_s": ".1f",
         "latency_ms": ".1f",
         "images_per_s": ".1f",
+        "roofline": ".1f",
         "peak_memory_mb": ".0f",
     }
-    rows = [[format(record[key], spec) for key, spec in columns.items()] for record in records]
+    rows = [
+        ["-" if record[key] is None else format(record[key], spec) for key, spec in columns.items()]
+        for record in records
+    ]
     print_table([list(columns), *rows])

@@ -7,6 +7,7 @@ import json
 import logging
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -25,7 +26,7 @@ from redjax.progress import Progress
 
 log = logging.getLogger(__name__)
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 # One record per plane. The offsets are the cover's and the ready-made stego's.
 _RECORD = np.dtype(
     [("offsets", "i8", 2), ("shape", "i4", 2), ("dtype", "S3"), ("peak", "i4"), ("table", "u2", 64)]
@@ -54,6 +55,11 @@ def digest(parts: Iterable[object]) -> str:
     return state.hexdigest()
 
 
+def _stamps(folder: Path) -> list[list[int]]:
+    files = (folder / name for name in ("records.bin", "planes.bin"))
+    return [[status.st_size, status.st_mtime_ns] for status in map(Path.stat, files)]
+
+
 class Cache:
     """The decoded planes of a source."""
 
@@ -64,8 +70,8 @@ class Cache:
         self.skipped: list[str] = listing["skipped"]
         self._records = np.memmap(folder / "records.bin", _RECORD, "r")
         self._bytes = np.memmap(folder / "planes.bin", np.uint8, "r")
-        if [len(self._records), len(self._bytes)] != listing["sizes"]:
-            raise ValueError("the cache is cut short")
+        if _stamps(folder) != listing["stamps"]:
+            raise ValueError("the cache has been changed")
 
     @property
     def shapes(self) -> np.ndarray:
@@ -81,12 +87,13 @@ class Cache:
 
     def derived(self, key: Iterable[object], compute: Callable[[], np.ndarray]) -> np.ndarray:
         """An array that is computed from the planes once, and is dropped when they change."""
-        path = self._folder / f"{digest(key)}.npy"
+        path = self._folder / f"{digest(key)}.npz"  # A zip file has a checksum.
         try:
-            return np.load(path)
-        except (OSError, ValueError, EOFError):
+            with np.load(path) as stored:
+                return stored["array"]
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
             array, output = compute(), io.BytesIO()
-        np.save(output, array)
+        np.savez(output, array=array)
         write_atomically(path, output.getvalue())
         return array
 
@@ -140,9 +147,9 @@ def _write(folder: Path, entries: list[Entry], config: DataConfig, coefficients:
             content = digest(plane.values.tobytes() for plane in sides[0])
             items.append(Item(entry.name, patient, content, count, len(sides[0])))
             count += len(sides[0])
-        listing = {"items": items, "skipped": skipped, "sizes": [count, planes.tell()]}
     if not items:
         raise ValueError(f"no image in {config.path} can be used: {examples(skipped)}")
+    listing = {"items": items, "skipped": skipped, "stamps": _stamps(folder)}
     (folder / "items.json").write_text(json.dumps(listing))
 
 
@@ -151,16 +158,25 @@ def open_cache(entries: list[Entry], config: DataConfig, coefficients: bool) -> 
     resizing = config.resize and (config.resize, config.resize_filter)
     recipe = config.path, config.include, resizing, coefficients and config.jpeg_quality
     home = cache_root() / "data" / digest([_LAYOUT_VERSION, *recipe])
-    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise OSError(f"cannot make the cache ({error}): set REDJAX_CACHE to a folder") from error
     folder = home / digest((entry.name, entry.stamp) for entry in entries)
     with filelock.FileLock(home / ".lock"):
         try:
             cache = Cache(folder)
-        except (OSError, ValueError, KeyError):
+        except (OSError, ValueError, KeyError, TypeError):
+            if folder.exists():
+                log.warning("the cache in %s is damaged, and is made again", folder)
             for stale in home.glob("[!.]*"):
                 shutil.rmtree(stale)
             with tempfile.TemporaryDirectory(dir=home) as partial:
-                _write(Path(partial), entries, config, coefficients)
+                try:
+                    _write(Path(partial), entries, config, coefficients)
+                except OSError as error:
+                    advice = "free some space, or set REDJAX_CACHE to another folder"
+                    raise OSError(f"cannot write the cache {home} ({error}): {advice}") from error
                 Path(partial).rename(folder)
             cache = Cache(folder)
     if cache.skipped:

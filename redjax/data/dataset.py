@@ -40,7 +40,11 @@ class Dataset:
 
     @functools.cached_property
     def splits(self) -> dict[str, list[Item]]:
-        return split_items(self.cache.items, self.config.patient_pattern, self.config.min_val)
+        splits = split_items(self.cache.items, self.config.patient_pattern, self.config.min_val)
+        return {name: self._limited(items) for name, items in splits.items()}
+
+    def _limited(self, items: list[Item]) -> list[Item]:
+        return sample(items, self.config.limit) if self.config.limit else items
 
     def group(self, item: Item) -> str:
         return group_of(item, self.config.patient_pattern)
@@ -81,7 +85,7 @@ class Dataset:
         name, seen = self.config.split, set(seen)
         unsplit = not self._presplit and not any(self._marks(i) & seen for i in self.cache.items)
         if name == "all" or (name == "auto" and unsplit):
-            name, items = "all", self.cache.items
+            name, items = "all", self._limited(self.cache.items)
         else:
             name = "test" if name == "auto" else name
             items = self.splits[name]

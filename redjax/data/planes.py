@@ -22,7 +22,10 @@ class Plane(NamedTuple):
         """Whether every pixel is the same, or every AC coefficient zero."""
         if self.table is None:
             return bool(self.values.min() == self.values.max())
-        return np.count_nonzero(self.values) == np.count_nonzero(self.values[::8, ::8])
+        return self.nonzero_ac() == 0
+
+    def nonzero_ac(self) -> int:
+        return int(np.count_nonzero(self.values) - np.count_nonzero(self.values[::8, ::8]))
 
 
 def pixel_planes(image: Image) -> list[Plane]:

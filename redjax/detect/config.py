@@ -4,7 +4,8 @@ import dataclasses
 
 from redjax.config import require
 from redjax.data.config import DataConfig
-from redjax.detect.models import ModelConfig
+from redjax.detect.catalogue import ModelConfig
+from redjax.detect.features.detectors import FeatureDetector, MaxSRMd2
 from redjax.engine.config import TrainConfig
 from redjax.stego.config import StegoConfig
 
@@ -16,10 +17,12 @@ class DetectConfig(TrainConfig):
     """Training a detector.
 
     Attributes:
-        crop: The side of the squares that training cuts from each image.
+        crop: The side of the squares that training cuts from each image, or the network's smallest.
         map_weight: On the loss of the map of changes, for a network that gives one.
         containers: The share of the stego images that our shipped hiding models make.
-        refit: After training, fit `rednet_lite`'s last layer to whole images.
+        refit: After training, fit `rednet_lite`'s verdict to whole images.
+        refit_hidden: Give that fit a hidden layer, for a mixture of sources or embedders.
+        calibrate: After training, set the threshold and the rest that `scan` needs.
     """
 
     task: str = "detect"
@@ -27,6 +30,8 @@ class DetectConfig(TrainConfig):
     map_weight: float = 20.0
     containers: float = 0.0
     refit: bool = False
+    refit_hidden: bool = False
+    calibrate: bool = True
     data: DataConfig = dataclasses.field(default_factory=DataConfig)
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     stego: StegoConfig = dataclasses.field(default_factory=StegoConfig)
@@ -40,3 +45,14 @@ class DetectConfig(TrainConfig):
             0 < self.containers <= 1 and self.stego.domain == "spatial"
         )
         require(possible, "containers", self.containers, "from 0 to 1, and 0 with a JPEG method")
+        network, stego = self.model.build(), self.stego
+        if isinstance(network, FeatureDetector):
+            wanted = f"a {network.domain} method, for {self.model.name}"
+            require(network.domain in (None, stego.domain), "stego.method", stego.method, wanted)
+        if isinstance(network, MaxSRMd2):
+            # What it assumes is fixed here, so that scoring another payload does not change it.
+            method = self.model.method or stego.method[0]
+            payload = self.model.payload or stego.payload[len(stego.payload) // 2]
+            assumed = dataclasses.replace(self.model, method=method, payload=payload)
+            object.__setattr__(self, "model", assumed)
+        object.__setattr__(self, "crop", max(self.crop, network.smallest))

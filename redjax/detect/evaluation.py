@@ -10,12 +10,14 @@ from redjax.data.cache import Item
 from redjax.data.dataset import Dataset
 from redjax.data.planes import Plane
 from redjax.detect import metrics
-from redjax.detect.config import SMALLEST_SIDE, DetectConfig
+from redjax.detect.config import DetectConfig
 from redjax.detect.scoring import score_images
 from redjax.detect.versions import versions
 from redjax.engine.task import Variables
 from redjax.parallel import prefetch
 from redjax.progress import Progress
+
+_ROC_POINTS = (np.linspace(0, 1, 21) ** 2).round(4)
 
 
 def score_pairs(
@@ -53,7 +55,7 @@ def evaluate(
     from redjax.report.plots import plot_roc
 
     dataset = open_dataset(config)
-    items = dataset.to_score(SMALLEST_SIDE, seen)
+    items = dataset.to_score(config.model.build().smallest, seen)
     with Progress("scoring", len(items)) as progress:
         covers, stegos = score_pairs(config, variables, dataset, items, progress)
     groups = [dataset.group(item) for item in items]
@@ -62,6 +64,7 @@ def evaluate(
     unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
     recipe = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
     recipe += f", and {config.containers:.0%} containers" if config.containers else ""
+    recipe = "redjax containers" if config.containers == 1 else recipe
     recipe = "ready-made stego images" if dataset.paired else recipe
     path = plots.with_name(f"{plots.name}-roc.png")
     alarms, misses, _ = metrics.roc(covers, stegos)
@@ -72,5 +75,9 @@ def evaluate(
         "stego": recipe,
         "resize": config.data.resize,
         **results,
+        "roc": {
+            "p_fa": _ROC_POINTS.tolist(),
+            "p_md": np.interp(_ROC_POINTS, alarms, misses).tolist(),
+        },
         "plots": [str(path)],
     }

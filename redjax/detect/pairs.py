@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from redjax.config import ADDED
 from redjax.data.cache import Item
 from redjax.data.dataset import Dataset, sample, shuffled
 from redjax.data.planes import Plane
@@ -16,7 +17,7 @@ from redjax.detect.config import DetectConfig
 from redjax.detect.scoring import plane_moments
 from redjax.detect.tiles import network_input
 from redjax.detect.versions import container_planes
-from redjax.engine.task import Batch
+from redjax.engine.task import Batch, stacked
 from redjax.parallel import prefetch
 from redjax.progress import Progress
 from redjax.stego import sender
@@ -43,8 +44,9 @@ class Pairs:
     def __init__(self, config: DetectConfig, dataset: Dataset, items: list[Item]) -> None:
         self._config, self._dataset = config, dataset
         self._planes = [number for item in items for number in item.planes]
+        self._images = np.cumsum([0] + [item.length for item in items])
         stego = config.stego
-        self._methods = [] if dataset.paired else stego.method
+        self._methods = [] if dataset.paired or config.containers == 1 else stego.method
         self._embedders = [EMBEDDERS[method] for method in self._methods]
         self._stages = [payload for payload in stego.curriculum if payload > min(stego.payload)]
         self._solutions = [self._solve(method) for method in self._methods]
@@ -69,15 +71,19 @@ class Pairs:
                     progress.advance()
             return np.array(rows)
 
-        return cache.derived([method, payloads, self._planes], compute)
+        key = [method, payloads, self._planes]
+        return cache.derived(key, compute) if method not in ADDED else compute()
 
     def _measure(self) -> np.ndarray:
-        network, cache = self._config.model.build(), self._dataset.cache
-        chunks = np.array_split(self._planes, -(-len(self._planes) // _PLANES_AT_ONCE))
-        return cache.derived(
-            [self._config.model, self._planes],
-            lambda: np.vstack([plane_moments(network, list(map(cache.plane, c))) for c in chunks]),
-        )
+        model, cache = self._config.model, self._dataset.cache
+
+        def compute() -> np.ndarray:
+            chunks = np.array_split(self._planes, -(-len(self._planes) // _PLANES_AT_ONCE))
+            planes = (list(map(cache.plane, chunk)) for chunk in chunks)
+            return np.vstack([plane_moments(model.build(), chunk) for chunk in planes])
+
+        key = [model.name, model.siem, self._planes]
+        return cache.derived(key, compute) if model.name not in ADDED else compute()
 
     def _hide(self, items: list[Item]) -> list[tuple[int, Plane]]:
         """Container planes, each with the index of its cover."""
@@ -127,14 +133,19 @@ class Pairs:
         if self._embedders:
             row["method"] = method = random.integers(len(self._embedders))
             row["solution"] = self._solutions[method][index, self._payload_number(step, random)]
+        row["kind"] = len(self._embedders) if row["ready"] else row["method"]
         return row
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, rows: range) -> Batch:
         config = self._config
-        random = np.random.default_rng([config.seed, step])
-        indices = shuffled(config.seed, step, config.batch_size // 2, len(self._planes))
-        rows = [self._cut(index, step, random) for index in indices]
-        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        # Each image counts once, however many frames and channels it has.
+        numbers = shuffled(config.seed, step, config.batch_size // 2, len(self._images) - 1)
+
+        def pair(row: int) -> Batch:
+            random = np.random.default_rng([config.seed, step, row])
+            return self._cut(random.integers(*self._images[numbers[row] :][:2]), step, random)
+
+        return stacked(map(pair, rows))
 
     def _crop(self, planes: Array, row: Batch) -> Array:
         crop = self._config.crop

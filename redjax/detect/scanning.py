@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+import jax
 import numpy as np
 
 from redjax.data.planes import Plane, coefficient_planes, pixel_planes
 from redjax.detect import familiarity, hiding_places, scoring
 from redjax.detect.calibration import Calibration
-from redjax.detect.config import SMALLEST_SIDE
-from redjax.detect.models import Network
+from redjax.detect.models.base import Network
 from redjax.detect.tiles import TILE
 from redjax.engine.task import Variables
 from redjax.io import formats
 from redjax.io.files import find_images
 from redjax.io.image import Image, ImageError, UnsupportedError
-from redjax.parallel import prefetch
+from redjax.parallel import in_shard, on_devices
 
 Verdict = Literal["clean", "stego", "unsure", "error"]
 
@@ -26,10 +26,6 @@ CERTAIN = 1e6
 # A file is clean only if all but this share of its frames and channels could be judged.
 _UNJUDGED_SHARE = 0.1
 _FIT_A_SITE = "To judge such files, fit a model to clean ones: redjax train site data.path=FOLDER"
-# Colour photographs come from far more cameras and programs than any calibration set covers, so
-# one is flagged only at ten times the threshold's odds.
-_COLOUR_MARGIN = float(np.log(10))
-_BORDERLINE = "weak signs of embedding, which colour pictures from other sources also show"
 _BY_HAND = "Inspect it by hand"
 _TOO_WEAK = (
     "nothing found, but the model misses most stego images like this. "
@@ -49,17 +45,22 @@ class Result(TypedDict):
 @dataclasses.dataclass(frozen=True)
 class Detector:
     network: Network
-    variables: Variables
+    replicas: dict[Any, Variables]
     calibration: Calibration
+
+    @property
+    def variables(self) -> Variables:
+        """The copy on this thread's device."""
+        return self.replicas[jax.default_device.value or next(iter(self.replicas))]
 
 
 class _UnsureError(Exception):
     """No network can judge the file."""
 
 
-def _check_kind(image: Image, known: dict[str, Any]) -> None:
+def _check_kind(image: Image, detector: Detector) -> None:
     """Raise `_UnsureError` for an image of a kind that a model was not calibrated on."""
-    is_jpeg = image.format == "jpeg"
+    is_jpeg, known = image.format == "jpeg", detector.calibration.stored
     if image.lossy and not is_jpeg:
         raise _UnsureError("it has been through lossy compression. Scan the original instead")
     # A palette of greys is only a way to store grey levels.
@@ -69,7 +70,7 @@ def _check_kind(image: Image, known: dict[str, Any]) -> None:
         depths = " or ".join(map(str, known["bits"]))
         advice = _FIT_A_SITE if 8 <= image.bits <= 16 and not is_jpeg else _BY_HAND
         raise _UnsureError(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
-    smallest = max(min(known["side"], TILE) // 2, SMALLEST_SIDE)
+    smallest = max(min(known["side"], TILE) // 2, detector.network.smallest)
     if min(min(frame.shape[:2]) for frame in image.frames) < smallest:
         raise _UnsureError(f"it is too small to judge, at under {smallest} px. {_BY_HAND}")
 
@@ -79,6 +80,7 @@ class Scanner:
 
     def __init__(self, detectors: Iterable[Detector]) -> None:
         self._detectors = {each.calibration.stored["domain"]: each for each in detectors}
+        self.files_found = 0
 
     def _planes(self, data: bytes, image: Image) -> tuple[Detector, list[Plane]]:
         """The planes in which something could be hidden, and their detector."""
@@ -86,9 +88,10 @@ class Scanner:
         if (detector := self._detectors.get("jpeg" if is_jpeg else "spatial")) is None:
             kind = "lossless" if is_jpeg else "JPEG"
             raise _UnsureError(f"the model is for {kind} files. Scan it without --model")
-        _check_kind(image, detector.calibration.stored)
+        _check_kind(image, detector)
         planes = coefficient_planes(data) if is_jpeg else pixel_planes(image)
-        planes = [p for p in planes if min(p.values.shape) >= SMALLEST_SIDE and not p.is_blank()]
+        smallest = detector.network.smallest
+        planes = [p for p in planes if min(p.values.shape) >= smallest and not p.is_blank()]
         if not planes:
             raise _UnsureError(f"it is blank, unlike any training image. {_BY_HAND}")
         return detector, planes
@@ -103,8 +106,6 @@ class Scanner:
         score = scoring.pooled(scores[judged] if judged.any() else scores)
         # Where most of a file is unfamiliar, the rest only happens to look familiar.
         if score > threshold and judged.mean() >= 0.5:
-            if len(planes) > len(image.frames) and score <= threshold + _COLOUR_MARGIN:
-                return "unsure", score, f"{_BORDERLINE}. {_FIT_A_SITE}"
             worst = np.where(judged, scores, -np.inf).argmax() + 1
             where = f", most in plane {worst} of {len(planes)}" if len(planes) > 1 else ""
             return "stego", score, f"signs of embedding{where} (threshold {threshold:.2f})"
@@ -143,18 +144,22 @@ class Scanner:
             reason = str(error) or type(error).__name__
         return Result(path=str(path), verdict="error", score=None, reason=reason)
 
-    def scan(self, paths: Sequence[Path]) -> Iterator[Result]:
+    def scan(self, paths: Sequence[Path], shard: str | None = None) -> Iterator[Result]:
         """Results in name order. Each worker decodes a file while the others run the network."""
+        taken = in_shard(shard)
 
         def files() -> Iterator[Path | OSError]:
             for path in paths:
                 failures: list[OSError] = []
-                yield from (
-                    find_images(path, failures.append, hidden=True) if path.is_dir() else [path]
-                )
+                found = find_images(path, failures.append, hidden=True) if path.is_dir() else [path]
+                # Names below the folder, so that hosts may mount it in different places.
+                for file in found:
+                    self.files_found += 1
+                    if taken(file.name if file == path else file.relative_to(path).as_posix()):
+                        yield file
                 yield from failures
 
-        return prefetch(self.scan_file, files())
+        return on_devices(self.scan_file, files())
 
     def change_map(self, path: Path) -> tuple[np.ndarray, np.ndarray] | None:
         """Where a file's most suspect plane was changed, and the file's first frame."""

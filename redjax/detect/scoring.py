@@ -9,8 +9,11 @@ import numpy as np
 from jax import Array
 
 from redjax.data.planes import Plane
-from redjax.detect.models import Network
-from redjax.detect.tiles import TILE, network_input, over_tiles, places
+from redjax.detect.features.detectors import FeatureDetector
+from redjax.detect.models.base import Network
+from redjax.detect.models.rednet import REDNet
+from redjax.detect.staged import staged_logits
+from redjax.detect.tiles import TILE, is_one_tile, network_input, over_tiles, places
 from redjax.engine.task import Variables
 from redjax.parallel import prefetch
 
@@ -35,10 +38,12 @@ def tile_outputs(
     variables: Variables,
     values: Array,
     table: Array | None,
-    moments: Array,
+    moments: Array | None = None,
 ) -> Array:
     """For a batch of tiles: the log `odds` [N] of stego, the `features` [N, C], or the `map`."""
     images = network_input(values, table)
+    if isinstance(network, FeatureDetector):
+        return network.extract(images, table)
     result: Any = network.apply(
         variables, images, moments=moments, table=table, mutable="intermediates"
     )
@@ -56,6 +61,8 @@ def tile_outputs(
 
 def plane_moments(network: Network, planes: Sequence[Plane]) -> np.ndarray:
     """The network's `moments` [N, 2] of each whole plane."""
+    if type(network).moments is Network.moments:
+        return np.zeros((len(planes), 2), np.float32)
     tiles = over_tiles(functools.partial(_moments, network), planes)
     pooled = [(m[:, 0].mean(), m[:, 1].mean() + m[:, 0].var()) for m in tiles]
     return np.array(pooled, np.float32)
@@ -66,18 +73,38 @@ def run_network(
 ) -> list[np.ndarray]:
     """Each plane's `tile_outputs`."""
     function = functools.partial(tile_outputs, network, output, variables)
-    return over_tiles(function, planes, plane_moments(network, planes), batch=batch_size(network))
+    # A plane of one tile gives the network its own moments.
+    whole = all(map(is_one_tile, planes))
+    moments = [] if whole else [plane_moments(network, planes)]
+    return over_tiles(
+        function, planes, *moments, batch=batch_size(network), smallest=network.smallest
+    )
+
+
+def plane_features(network: Network, variables: Variables, planes: Sequence[Plane]) -> np.ndarray:
+    """The mean [N, C] of each plane's tiles' features."""
+    return np.array(
+        [tiles.mean(0) for tiles in run_network(network, variables, planes, "features")]
+    )
+
+
+def _log_odds(network: Network, variables: Variables, planes: Sequence[Plane]) -> Any:
+    if isinstance(network, FeatureDetector):
+        return network.vote(variables, plane_features(network, {}, planes))
+    if isinstance(network, REDNet) and not all(map(is_one_tile, planes)):
+        return [np.diff(staged_logits(network, variables, plane))[0] for plane in planes]
+    return [odds.mean() for odds in run_network(network, variables, planes, "odds")]
 
 
 def plane_scores(network: Network, variables: Variables, planes: Sequence[Plane]) -> np.ndarray:
-    """The log odds [N] that each plane is stego: the mean of its tiles'.
+    """The log odds [N] that each plane is stego.
 
-    A mean strays no further than one tile does, so one threshold holds for any larger plane. A
-    plane under one full tile strays further, and is scaled down by as much.
+    RED-Net and the feature detectors judge a plane as a whole; the other networks give the mean
+    of its tiles'. Either strays no further than one tile does, so one threshold holds for any
+    larger plane. A plane under one full tile strays further, and is scaled down by as much.
     """
-    means = np.array([odds.mean() for odds in run_network(network, variables, planes, "odds")])
     sizes = np.array([plane.values.size for plane in planes])
-    return means * np.sqrt(np.minimum(sizes / TILE**2, 1))
+    return np.array(_log_odds(network, variables, planes)) * np.sqrt(np.minimum(sizes / TILE**2, 1))
 
 
 def pooled(scores: np.ndarray) -> float:

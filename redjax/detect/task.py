@@ -11,9 +11,13 @@ from jax import Array
 
 from redjax.data.dataset import sample
 from redjax.detect import finishing, metrics
-from redjax.detect.config import SMALLEST_SIDE, DetectConfig
+from redjax.detect.config import DetectConfig
 from redjax.detect.evaluation import open_dataset, score_pairs
+from redjax.detect.extraction import training_features
+from redjax.detect.features import ensemble
+from redjax.detect.features.detectors import FeatureDetector
 from redjax.detect.pairs import Pairs
+from redjax.detect.refit import refit
 from redjax.engine.task import Batch, Variables
 from redjax.ops import dct
 
@@ -31,8 +35,8 @@ def _map_loss(logits: Array, images: Array, table: Array | None) -> Array:
     ).mean()
 
 
-class DetectionTask:
-    """An `engine.task.Task`."""
+class _Detection:
+    """An `engine.task.Learner`."""
 
     def __init__(self, config: DetectConfig) -> None:
         self.config = config
@@ -40,40 +44,6 @@ class DetectionTask:
         self._train, validation = self.dataset.to_train(config.crop)
         self._validation = sample(validation, config.val_images)
         self._network = config.model.build(config.precision)
-        self.pairs = Pairs(config, self.dataset, self._train)
-
-    def init(self, key: Array) -> Variables:
-        blank = jnp.zeros((1, SMALLEST_SIDE, SMALLEST_SIDE, 1))
-        table = jnp.ones((1, 8, 8)) if self.dataset.coefficients else None
-        return dict(self._network.init(key, blank, table=table))
-
-    def batch(self, step: int) -> Batch:
-        return self.pairs.batch(step)
-
-    def loss(
-        self, variables: Variables, batch: Batch, key: Array
-    ) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
-        with jax.named_scope("embed"):
-            pairs = self.pairs.images(batch, key)
-        # A pair stays on one device, because its two images are neighbours in the batch.
-        images = pairs.reshape(-1, *pairs.shape[2:])
-        table = batch["table"].repeat(2, 0) if "table" in batch else None
-        logits, collections = self._network.apply(
-            variables,
-            images,
-            train=True,
-            moments=batch["moments"].repeat(2, 0),
-            table=table,
-            mutable=["batch_stats", "intermediates"],
-        )
-        labels = jnp.arange(len(logits)) % 2
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-        figures = {"error": (logits.argmax(-1) != labels).mean()}
-        collections = dict(collections)
-        for predicted in collections.pop("intermediates", {}).get("changes", ()):
-            figures["map_loss"] = _map_loss(predicted, images[..., 0], table)
-            loss += self.config.map_weight * figures["map_loss"]
-        return loss, (collections, figures)
 
     def validate(self, variables: Variables) -> dict[str, float]:
         covers, stegos = score_pairs(self.config, variables, self.dataset, self._validation)
@@ -92,8 +62,10 @@ class DetectionTask:
     def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
         config, dataset, found = self.config, self.dataset, {}
         if config.refit and self._network.gives_map:
-            variables = jax.device_put(finishing.refit(config, variables, dataset, self._train))
+            variables = jax.device_put(refit(config, variables, dataset, self._train))
             found["validation"] = self.validate(variables)
+        if not config.calibrate:
+            return variables, found
         calibration = finishing.calibrate(config, variables, dataset, self._train, self._validation)
         stegos = np.array([recipe["scores"] for recipe in calibration["stegos"]]).T
         error = metrics.errors(np.array(calibration["covers"]), stegos)["p_e"]
@@ -104,3 +76,62 @@ class DetectionTask:
                 "stego.curriculum=[1.0,0.7], a higher payload, or more steps"
             )
         return variables, {**found, "calibration": calibration}
+
+
+class DetectionTask(_Detection):
+    """An `engine.task.Task`, for networks."""
+
+    def __init__(self, config: DetectConfig) -> None:
+        super().__init__(config)
+        self.pairs = Pairs(config, self.dataset, self._train)
+
+    def init(self, key: Array) -> Variables:
+        blank = jnp.zeros((1, self._network.smallest, self._network.smallest, 1))
+        table = jnp.ones((1, 8, 8)) if self.dataset.coefficients else None
+        return dict(self._network.init(key, blank, table=table))
+
+    def batch(self, step: int, rows: range) -> Batch:
+        return self.pairs.batch(step, rows)
+
+    def loss(
+        self, variables: Variables, batch: Batch, key: Array
+    ) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
+        with jax.named_scope("embed"):
+            pairs = self.pairs.images(batch, key)
+        # A pair stays on one device, because its two images are neighbours in the batch.
+        images = pairs.reshape(-1, *pairs.shape[2:])
+        table = batch["table"].repeat(2, 0) if "table" in batch else None
+        logits, collections = self._network.apply(
+            variables,
+            images,
+            train=True,
+            moments=batch["moments"].repeat(2, 0),
+            table=table,
+            mutable=["batch_stats", "intermediates"],
+        )
+        labels = jnp.arange(len(logits)) % 2
+        collections = dict(collections)
+        sown = collections.pop("intermediates", {})
+        for kinds in sown.get("kinds", ()):  # A pair trains the head of its own embedder.
+            own = 1 + batch["kind"].repeat(2) % self.config.model.heads
+            logits = jnp.take_along_axis(kinds, jnp.stack([0 * own, own], 1), 1)
+        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+        figures = {"error": (logits.argmax(-1) != labels).mean()}
+        for predicted in sown.get("changes", ()):
+            figures["map_loss"] = _map_loss(predicted, images[..., 0], table)
+            loss += self.config.map_weight * figures["map_loss"]
+        return loss, (collections, figures)
+
+
+class FeatureTask(_Detection):
+    """An `engine.task.OneShot`, for feature detectors."""
+
+    def solve(self) -> Variables:
+        covers, stegos = training_features(self.config, self.dataset, self._train)
+        log.info("fitting the ensemble to %d pairs of %d features", *covers.shape)
+        return {"ensemble": ensemble.fit(covers, stegos, self.config.seed)}
+
+
+def make_task(config: DetectConfig) -> DetectionTask | FeatureTask:
+    has_features = isinstance(config.model.build(), FeatureDetector)
+    return FeatureTask(config) if has_features else DetectionTask(config)

@@ -19,7 +19,7 @@ _BORDER = 24
 
 
 @functools.lru_cache(maxsize=64)
-def places(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
+def places(shape: tuple[int, ...], smallest: int = 0) -> list[tuple[slice, slice]]:
     """The cheapest equal squares on the JPEG grid that cover a plane. They may overlap."""
 
     def starts(length: int, side: int) -> np.ndarray:
@@ -30,13 +30,15 @@ def places(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
         return len(starts(shape[0], side)) * len(starts(shape[1], side)) * (side + _BORDER) ** 2
 
     # Large planes all take the largest tile.
-    side = (
-        TILE
-        if min(shape) >= 2 * TILE
-        else min([s for s in _SIDES if s <= min(shape)][-3:], key=cost)
-    )
+    fitting = [side for side in _SIDES if smallest <= side <= min(shape)]
+    side = TILE if min(shape) >= 2 * TILE else min(fitting[-3:], key=cost)
     corners = itertools.product(starts(shape[0], side), starts(shape[1], side))
     return [(slice(top, top + side), slice(left, left + side)) for top, left in corners]
+
+
+def is_one_tile(plane: Plane) -> bool:
+    height, width = plane.values.shape
+    return height == width and height in _SIDES
 
 
 def network_input(values: Array, table: Array | None) -> Array:
@@ -46,7 +48,11 @@ def network_input(values: Array, table: Array | None) -> Array:
 
 
 def over_tiles(
-    function: Callable, planes: Sequence[Plane], *extras: np.ndarray, batch: int = 1
+    function: Callable,
+    planes: Sequence[Plane],
+    *extras: np.ndarray,
+    batch: int = 1,
+    smallest: int = 0,
 ) -> list[np.ndarray]:
     """For each plane, the results [tiles, ...] of `function` on its tiles.
 
@@ -55,7 +61,7 @@ def over_tiles(
     """
     alike = collections.defaultdict(list)
     for number, plane in enumerate(planes):
-        for place in places(plane.values.shape):
+        for place in places(plane.values.shape, smallest):
             tile = plane.values[place]
             alike[tile.shape, tile.dtype, plane.table is None].append((number, tile))
     results: list[list[np.ndarray]] = [[] for _ in planes]

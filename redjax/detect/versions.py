@@ -33,22 +33,25 @@ def container_planes(dataset: Dataset, item: Item, draw: int = 0) -> list[Plane]
     return [Plane(container[..., channel]) for channel in range(item.length)]
 
 
-def versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:
-    """The cover, then each stego draw. They depend on its pixels, and not on its name or place."""
-    cover = [dataset.cache.plane(number) for number in item.planes]
+def cover_planes(dataset: Dataset, item: Item) -> list[Plane]:
+    return [dataset.cache.plane(number) for number in item.planes]
+
+
+def stego_planes(config: DetectConfig, dataset: Dataset, item: Item, draw: int = 0) -> list[Plane]:
+    """One stego image. It depends on the cover's pixels, and not on its name or place."""
     if dataset.paired:
-        return [cover, [dataset.cache.plane(number, stego=True) for number in item.planes]]
+        return [dataset.cache.plane(number, stego=True) for number in item.planes]
     recipes = list(itertools.product(config.stego.method, config.stego.payload))
     random = np.random.default_rng([config.seed, zlib.crc32(item.digest.encode())])
-    order, result = random.permutation(len(recipes)), [cover]
-    for draw in range(config.stego.draws):
-        if random.random() < config.containers:
-            result.append(container_planes(dataset, item, draw))
-            continue
-        method, payload = recipes[order[draw % len(recipes)]]
-        identity = config.seed, item.digest, draw
-        planes = enumerate(cover)
-        result.append(
-            [embed_plane(EMBEDDERS[method], p, payload, identity, n)[0] for n, p in planes]
-        )
-    return result
+    order = random.permutation(len(recipes))
+    if random.random(draw + 1)[-1] < config.containers:
+        return container_planes(dataset, item, draw)
+    method, payload = recipes[order[draw % len(recipes)]]
+    identity, planes = (config.seed, item.digest, draw), enumerate(cover_planes(dataset, item))
+    return [embed_plane(EMBEDDERS[method], p, payload, identity, n)[0] for n, p in planes]
+
+
+def versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:
+    """The cover, then each stego draw."""
+    draws = range(1 if dataset.paired else config.stego.draws)
+    return [cover_planes(dataset, item), *(stego_planes(config, dataset, item, d) for d in draws)]

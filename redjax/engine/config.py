@@ -36,6 +36,30 @@ class OptimizerConfig:
 
 
 @dataclasses.dataclass(frozen=True)
+class ClusterConfig:
+    """The `cluster.*` keys, for a run on several hosts.
+
+    Attributes:
+        auto: Find the other processes through Slurm or Open MPI.
+        coordinator: Or else, the `host:port` of the process of rank 0.
+        processes: Their number.
+        rank: This process's, from 0.
+    """
+
+    auto: bool = False
+    coordinator: str | None = None
+    processes: int | None = None
+    rank: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.auto and (self.coordinator, self.processes, self.rank) != (None,) * 3:
+            address, count, rank = self.coordinator, self.processes or 0, self.rank
+            require(":" in (address or ""), "cluster.coordinator", address, "HOST:PORT")
+            require(count >= 1, "cluster.processes", self.processes, "1 or more")
+            require(rank in range(count), "cluster.rank", rank, f"from 0 to {count - 1}")
+
+
+@dataclasses.dataclass(frozen=True)
 class TrainConfig:
     """What the engine needs to know.
 
@@ -44,6 +68,7 @@ class TrainConfig:
         init: A model to start from, and not from random weights.
         steps: The number of updates.
         batch_size: Images per step over all devices. A pair counts as two.
+        accumulate: Compute each batch in this many parts, to save memory.
         seed: Of the first weights, the batches and every random draw.
         precision: Of the activations. Weights and the sensitive parts stay in float32.
         log_every: Steps between lines of metrics.
@@ -51,12 +76,14 @@ class TrainConfig:
         val_images: The most images that a validation scores.
         checkpoint_seconds: Seconds between checkpoints. Each validation also makes one.
         test: Evaluate the best model when training ends.
+        profile: Trace a few steps, for TensorBoard or Perfetto.
     """
 
     out: str | None = None
     init: str | None = None
     steps: int = 1000
     batch_size: int = 16
+    accumulate: int = 1
     seed: int = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
@@ -65,10 +92,16 @@ class TrainConfig:
     val_images: int = 1000
     checkpoint_seconds: int = 300
     test: bool = False
+    profile: bool = False
+    cluster: ClusterConfig = dataclasses.field(default_factory=ClusterConfig)
 
     def __post_init__(self) -> None:
         for key in ("steps", "log_every", "validate_every", "val_images", "checkpoint_seconds"):
             require(1 <= getattr(self, key) < 2**31, key, getattr(self, key), "1 or more")
         size = self.batch_size
         require(size >= 2 and size % 2 == 0, "batch_size", size, "even: it counts both of a pair")
+        parts = self.accumulate
+        require(
+            parts >= 1 and size // 2 % parts == 0, "accumulate", parts, "a divisor of the pairs"
+        )
         require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 4294967295")

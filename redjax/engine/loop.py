@@ -1,8 +1,8 @@
-"""The training loop: steps, validation, the best model, checkpoints and logs."""
+"""The training loop: steps, validation and checkpoints."""
 
 import contextlib
+import itertools
 import logging
-import math
 import signal
 import threading
 import time
@@ -11,22 +11,22 @@ from typing import Any
 
 import jax
 import numpy as np
-import tensorboardX
 
-from redjax.config import to_settings
+from redjax.engine import cluster
 from redjax.engine.checkpoints import Checkpoints
 from redjax.engine.config import TrainConfig
+from redjax.engine.journal import Journal
 from redjax.engine.run import Run
-from redjax.engine.step import State, Stepper, data_mesh
-from redjax.engine.task import Task, Variables
+from redjax.engine.step import State, Stepper
+from redjax.engine.task import Learner, OneShot, Task, Variables
 from redjax.io.model_file import read_model, write_model
 from redjax.parallel import prefetch
 from redjax.progress import Progress
 
 log = logging.getLogger(__name__)
 
-# Model files are shared, so they leave out whatever could name a place or a patient.
-_PRIVATE_KEYS = {"out", "init", "data.path", "data.include", "data.patient_pattern"}
+# Steps to trace with profile=true, after the first, which compiles.
+_TRACED_STEPS = 5
 
 
 @contextlib.contextmanager
@@ -49,75 +49,37 @@ def _stop_requests() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-class _Journal:
-    """Writes the metrics of a run from `step` on, and keeps its best model."""
-
-    def __init__(self, task: Task, config: TrainConfig, run: Run, step: int, board: Any) -> None:
-        run.rewind(step)
-        public = {k: value for k, value in to_settings(config).items() if k not in _PRIVATE_KEYS}
-        self._description = {"config": public, **task.describe()}
-        self._task, self._run, self._board = task, run, board
-        history = run.history()
-        objectives = [record.get("val/objective") for record in history]
-        self._best = min((value for value in objectives if value is not None), default=math.inf)
-        self._start = time.monotonic() - (history[-1]["seconds"] if history else 0)
-        self.pending: list[dict[str, Any]] = []
-        self.note = ""
-
-    def _write(self, step: int, prefix: str, metrics: dict[str, float]) -> None:
-        named = {f"{prefix}/{name}": value for name, value in metrics.items()}
-        seconds = round(time.monotonic() - self._start, 1)
-        self._run.append({"step": step, "seconds": seconds, **named})
-        for name, value in named.items():
-            if math.isfinite(value):
-                self._board.add_scalar(name, value, step)
-
-    def flush(self, step: int, state: State) -> None:
-        """Log the mean of the pending steps' metrics."""
-        rows, self.pending = jax.device_get(self.pending), []
-        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
-        self._write(step, "train", {**means, "skipped": int(state["skipped"])})
-        self.note = f"loss {means['loss']:.4g}"
-
-    def validate(self, step: int, state: State) -> None:
-        variables = jax.device_get(state["variables"])
-        metrics = self._task.validate(jax.device_put(variables))
-        improved = metrics["objective"] <= self._best
-        if improved:
-            self._best = metrics["objective"]
-            description = {**self._description, "step": step, "validation": metrics}
-            write_model(self._run.model, variables, description)
-        self._write(step, "val", metrics)
-        shown = ", ".join(f"{k} {value:.4g}" for k, value in metrics.items() if k != "objective")
-        log.info("step %d, validation: %s%s", step, shown, " (best so far)" if improved else "")
-
-
 def _first_state(stepper: Stepper, variables: Variables | None) -> State:
-    state = stepper.initial_state()
-    if variables is None:
-        return state
-    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, state["variables"]):
-        raise ValueError("init= names a model of another network, width or domain than this run's")
-    copies = jax.tree.map(np.array, variables)  # The step donates what it is given.
-    return {**state, "variables": jax.device_put(copies, state["step"].sharding)}
+    if variables is not None:
+        wanted = stepper.abstract_state()["variables"]
+        variables = {name: variables.get(name) for name in wanted}  # Without what was fitted later.
+        if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, wanted):
+            raise ValueError("init= names a model of another network, width or domain")
+    return stepper.initial_state(variables)
 
 
-def finish(task: Task, run: Run) -> None:
-    """Let the task complete a trained run's best model, unless it has already."""
-    variables, description = read_model(run.model)
-    if not description.get("finished"):
-        variables, found = task.finish(jax.device_put(variables))
-        write_model(run.model, variables, {**description, **found, "finished": True})
+def _steps(stepper: Stepper, state: State, steps: range) -> Iterator[tuple[int, State, Any]]:
+    """Each step's number, state and metrics, which the devices may still be computing."""
+    previous = None
+    for step, batch in zip(steps, prefetch(stepper.batch, steps, workers=1), strict=True):
+        state, metrics = stepper(state, batch)
+        # Waiting for the step before keeps the devices busy and the queue short.
+        jax.block_until_ready(previous)
+        previous = metrics
+        yield step + 1, state, metrics
 
 
-def fit(task: Task, config: TrainConfig, run: Run, first: Variables | None = None) -> None:
-    """Train to `config.steps`, from the run's latest checkpoint, or else the `first` variables.
+def _traced(steps: Iterator[Any], run: Run) -> Iterator[Any]:
+    yield next(steps)
+    with jax.profiler.trace(run.tensorboard, create_perfetto_trace=True):
+        yield from itertools.islice(steps, _TRACED_STEPS)
+    log.info("the trace is in %s", run.tensorboard / "plugins" / "profile")
+    yield from steps
 
-    Raises:
-        KeyboardInterrupt: After saving a checkpoint, on Ctrl-C or SIGTERM.
-    """
-    stepper = Stepper(task, config, data_mesh(config.batch_size))
-    with Checkpoints(run.checkpoints) as checkpoints:
+
+def _descend(task: Task, config: TrainConfig, run: Run, first: Variables | None) -> None:
+    stepper = Stepper(task, config)
+    with Checkpoints(run.checkpoints) as checkpoints, contextlib.ExitStack() as stack:
         state = checkpoints.restore(stepper.abstract_state()) or _first_state(stepper, first)
         start = int(state["step"])
         if start == config.steps:
@@ -125,34 +87,56 @@ def fit(task: Task, config: TrainConfig, run: Run, first: Variables | None = Non
             return
         if start:
             log.info("resuming %s at step %d", run.folder, start)
-        batches = prefetch(stepper.batch, range(start, config.steps), workers=1)
-        with (
-            _stop_requests() as stop,
-            tensorboardX.SummaryWriter(str(run.tensorboard), purge_step=start + 1) as board,
-            Progress("training", config.steps, start, config.batch_size) as progress,
-        ):
-            journal = _Journal(task, config, run, start, board)
-            saved, previous = time.monotonic(), None
-            for step, batch in enumerate(batches, start + 1):
-                state, metrics = stepper(state, batch)
-                # Waiting for the step before keeps the devices busy and the queue short.
-                jax.block_until_ready(previous)
-                previous = metrics
-                journal.pending.append(metrics)
-                progress.advance(journal.note)
-                validating = step % config.validate_every == 0 or step == config.steps
-                if validating or step % config.log_every == 0:
-                    journal.flush(step, state)
-                if validating:
-                    journal.validate(step, state)
-                stopping = stop.is_set()
-                if validating or stopping or time.monotonic() - saved > config.checkpoint_seconds:
-                    checkpoints.save(step, state)
-                    saved = time.monotonic()
-                if stopping:
-                    log.warning("stopped at step %d; the same command resumes the run", step)
-                    raise KeyboardInterrupt
+        stop = stack.enter_context(_stop_requests())
+        steps, journal = _steps(stepper, state, range(start, config.steps)), None
+        if cluster.is_writer():
+            journal = stack.enter_context(Journal(task, config, run, start))
+            steps = _traced(steps, run) if config.profile else steps
+        progress = stack.enter_context(Progress("training", config.steps, start, config.batch_size))
+        saved, pending, note = time.monotonic(), [], ""
+        for step, state, metrics in steps:
+            pending.append(metrics)
+            progress.advance(note)
+            validating = step % config.validate_every == 0 or step == config.steps
+            logging_now = validating or step % config.log_every == 0
+            if logging_now:
+                if journal:
+                    note = f"loss {journal.record(step, pending, int(state['skipped'])):.4g}"
+                pending = []
+            if validating and journal:
+                journal.validate(step, state["variables"])
+            if jax.process_count() > 1 and not logging_now:
+                continue  # Hosts agree on when to save, and that makes them wait for each other.
+            overdue = time.monotonic() - saved > config.checkpoint_seconds
+            stopping, overdue = cluster.on_any_host(stop.is_set(), overdue)
+            if validating or stopping or overdue:
+                checkpoints.save(step, state)
+                saved = time.monotonic()
+            if stopping:
+                log.warning("stopped at step %d; the same command resumes the run", step)
+                raise KeyboardInterrupt
         if skipped := int(state["skipped"]):
-            log.warning(
-                "%d steps were skipped because their loss or gradient was not finite", skipped
-            )
+            log.warning("%d steps were skipped: their loss or gradient was not finite", skipped)
+
+
+def fit(
+    task: Task | OneShot, config: TrainConfig, run: Run, first: Variables | None = None
+) -> None:
+    """Train to `config.steps`, from the run's latest checkpoint, or else the `first` variables.
+
+    Raises:
+        KeyboardInterrupt: After saving a checkpoint, on Ctrl-C or SIGTERM.
+    """
+    if not isinstance(task, OneShot):
+        _descend(task, config, run, first)
+    elif cluster.is_writer() and not run.model.exists():
+        with Journal(task, config, run, 0) as journal:
+            journal.validate(1, task.solve())
+
+
+def finish(task: Learner, run: Run) -> None:
+    """Let the task complete a trained run's best model, unless it has already."""
+    variables, description = read_model(run.model)
+    if not description.get("finished"):
+        variables, found = task.finish(jax.device_put(variables))
+        write_model(run.model, variables, {**description, **found, "finished": True})

@@ -8,11 +8,19 @@ from typing import Any
 import yaml
 
 from redjax.config import Settings, flatten
-from redjax.io.files import write_atomically
+from redjax.io.files import naming, write_atomically
 
 FORMAT_VERSION = 1
 # These keys may change when a run resumes: they do not change what it computes.
-_FREE_KEYS = {"out", "log_every", "checkpoint_seconds", "test", "data.split"}
+_FREE_KEYS = {
+    "out",
+    "log_every",
+    "checkpoint_seconds",
+    "test",
+    "profile",
+    "data.split",
+    "model.remat",
+}
 
 
 class Run:
@@ -35,9 +43,10 @@ class Run:
         """The format version, the config, and the fingerprints of the training data."""
         try:
             manifest = json.loads(self._manifest.read_bytes())
-        except ValueError as error:
+            version = int(manifest["format"])
+        except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{self._manifest} is damaged: {error}") from error
-        if manifest["format"] > FORMAT_VERSION:
+        if version > FORMAT_VERSION:
             raise ValueError(f"{self.folder} is from a newer redjax: upgrade to open it")
         return manifest
 
@@ -87,5 +96,5 @@ class Run:
 
     def append(self, record: dict[str, float]) -> None:
         finite = {key: value if math.isfinite(value) else None for key, value in record.items()}
-        with self._metrics.open("a") as file:
+        with naming(self._metrics), self._metrics.open("a") as file:
             file.write(json.dumps(finite) + "\n")

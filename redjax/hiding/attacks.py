@@ -1,14 +1,12 @@
 """Damage to a container [H, W, 3] on 0..255. An attack takes a key, the image and a strength."""
 
 import functools
-import io
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import PIL.Image
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -49,17 +47,10 @@ def pca(key: Array, image: Array, rank: ArrayLike) -> Array:
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 
 
-@functools.cache
-def _jpeg_tables() -> np.ndarray:
-    """libjpeg's tables [quality - 1, luminance or colour, 64]."""
-    files = (codec.compress(np.zeros((8, 8, 3), np.uint8), quality) for quality in range(1, 101))
-    return np.array([list(PIL.Image.open(io.BytesIO(f)).quantization.values()) for f in files], "f")  # type: ignore[attr-defined]
-
-
 def simulated_jpeg(key: Array, image: Array, quality: ArrayLike) -> Array:
     """JPEG at 4:2:0 on the device, for training. The sides must be multiples of 16."""
     h, w, _ = image.shape
-    tables = jnp.asarray(_jpeg_tables())[jnp.int32(quality) - 1]
+    tables = jnp.asarray(codec.standard_tables())[jnp.int32(quality) - 1]
     basis = np.kron(dct.basis(), dct.basis())
 
     def quantise(plane: Array, table: Array) -> Array:

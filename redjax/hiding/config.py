@@ -1,23 +1,32 @@
 """The keys of a hiding run."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from redjax.config import choose, require
 from redjax.data.config import DataConfig
 from redjax.engine.config import TrainConfig
 from redjax.hiding.attacks import ATTACKS
+from redjax.hiding.baluja import Baluja
+from redjax.hiding.direct import Direct
+from redjax.hiding.invertible import Invertible
 from redjax.hiding.paper import Arrangement, PaperSystem
 from redjax.hiding.profiles import PROFILES
 from redjax.hiding.system import System
 
-PAPER = "dra_paper"
+DIRECT: dict[str, Callable[["HidingModelConfig", DTypeLike], Direct]] = {
+    "dra_paper": lambda c, dtype: PaperSystem(c.width, c.dense, c.dra, c.layout, dtype, c.remat),
+    "baluja": lambda c, dtype: Baluja(c.width, dtype),
+    "invertible": lambda c, dtype: Invertible(c.width, c.blocks, c.wavelet, dtype),
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class HidingModelConfig:
-    """The `model.*` keys. `PaperSystem` and `System` say which each of them uses."""
+    """The `model.*` keys. Each system says which of them it uses."""
 
     name: str = "dra"
     width: int = 64
@@ -26,16 +35,20 @@ class HidingModelConfig:
     layout: Arrangement = "aligned"
     psnr: float = 41.5
     learned: bool = True
+    blocks: int = 16
+    wavelet: bool = True
+    remat: bool = False
 
     def __post_init__(self) -> None:
-        choose(dict.fromkeys([*PROFILES, PAPER]), self.name, "model.name")
+        choose(dict.fromkeys([*PROFILES, *DIRECT]), self.name, "model.name")
         require(2 <= self.width <= 512, "model.width", self.width, "from 2 to 512")
+        require(1 <= self.blocks <= 64, "model.blocks", self.blocks, "from 1 to 64")
         require(25 <= self.psnr <= 50, "model.psnr", self.psnr, "from 25 to 50")
 
-    def build(self, precision: str = "float32") -> System | PaperSystem:
+    def build(self, precision: str = "float32") -> System | Direct:
         dtype = jnp.dtype(precision)
-        if self.name == PAPER:
-            return PaperSystem(self.width, self.dense, self.dra, self.layout, dtype)
+        if self.name in DIRECT:
+            return DIRECT[self.name](self, dtype)
         profile = PROFILES[self.name]
         return System(profile, self.psnr, self.width, self.dense, self.dra, self.learned, dtype)
 
@@ -57,7 +70,7 @@ class HidingConfig(TrainConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        smallest = 32 if self.model.name == PAPER else 128
+        smallest = 32 if self.model.name in DIRECT else 128
         fits = self.crop >= smallest and self.crop % 16 == 0
         require(fits, "crop", self.crop, f"a multiple of 16, from {smallest}")
         for name in self.attacks or [""]:

@@ -16,11 +16,12 @@ from redjax.hiding import baselines, messages, metrics
 from redjax.hiding.attacks import CENTRE, damage
 from redjax.hiding.config import HidingConfig
 from redjax.hiding.containers import Codec
-from redjax.hiding.paper import PaperSystem
+from redjax.hiding.direct import Direct
 from redjax.hiding.pictures import from_cache
 from redjax.progress import Progress
 
 _MAGNIFICATION = 20
+_RESAMPLES = 1000
 _SHOWN_PAIRS = 4
 _SHOWN_SIDE = 256
 
@@ -73,7 +74,7 @@ def _ours(codec: Codec) -> Scheme:
     return Scheme(functools.partial(codec.hide, grey=False, key=""), reveal, attention)
 
 
-def paper_scheme(system: PaperSystem, variables: Variables) -> Scheme:
+def direct_scheme(system: Direct, variables: Variables) -> Scheme:
     apply = jax.jit(system.apply, static_argnames=("method", "mutable"))
 
     def run(method: str, *pictures: np.ndarray) -> np.ndarray:
@@ -119,15 +120,24 @@ class _Scores:
                 )
 
     def means(self) -> dict[str, Any]:
-        attacks = {}
-        for row, (_, strengths) in ROWS.items():
-            worst = min((np.array(self._attacked[row, s]) for s in strengths), key=np.mean)
-            attacks[row] = {"psnr": float(worst.mean()), "found": float((worst > 0).mean())}
-        clean = {
-            pair: {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        """The mean over the pairs of every score, and under `intervals` its 95% interval."""
+        scores: dict[str, Any] = {
+            pair: {name: np.array([row[name] for row in rows]) for name in rows[0]}
             for pair, rows in self._clean.items()
         }
-        return {**clean, "attacks": attacks}
+        scores["attacks"] = {}
+        for row, (_, strengths) in ROWS.items():
+            worst = min((np.array(self._attacked[row, s]) for s in strengths), key=np.mean)
+            scores["attacks"][row] = {"psnr": worst, "found": worst > 0}
+        count = len(worst)
+        resamples = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+
+        def each(summary: Callable, tree: Any = scores) -> Any:
+            is_branch = isinstance(tree, dict)
+            return {k: each(summary, v) for k, v in tree.items()} if is_branch else summary(tree)
+
+        intervals = each(lambda x: np.percentile(x[resamples].mean(1), [2.5, 97.5]).tolist())
+        return {**each(lambda x: float(x.mean())), "intervals": intervals}
 
 
 def _plot(scheme: Scheme, pairs: list[tuple[np.ndarray, np.ndarray]], plots: Path) -> list[str]:
@@ -172,19 +182,19 @@ def evaluate(
 ) -> dict[str, Any]:
     """Hide each picture in the one after it by name, and score both pairs under every attack."""
     system, dataset = config.model.build(config.precision), Dataset(config.data)
-    is_paper = isinstance(system, PaperSystem)
+    is_direct = isinstance(system, Direct)
     scheme = (
-        paper_scheme(system, variables)
-        if isinstance(system, PaperSystem)
+        direct_scheme(system, variables)
+        if isinstance(system, Direct)
         else _ours(Codec(system, variables))
     )
-    items = dataset.to_score(config.crop if is_paper else messages.SMALLEST_CARRIER, seen)
+    items = dataset.to_score(config.crop if is_direct else messages.SMALLEST_CARRIER, seen)
     items = sorted(items, key=lambda item: item.name)
 
     def pair(number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The baselines need pictures of one size, and the paper's networks of their own."""
+        """The baselines need pictures of one size, and direct systems of their own."""
         both = [from_cache(dataset.cache, items[n]) for n in (number, number - 1)]
-        height, width = (config.crop,) * 2 if is_paper else np.min([p.shape[:2] for p in both], 0)
+        height, width = (config.crop,) * 2 if is_direct else np.min([p.shape[:2] for p in both], 0)
         return _centre(both[0], height, width), _centre(both[1], height, width)
 
     scores = {name: _Scores(each) for name, each in {"model": scheme, **_BASELINES}.items()}

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from redjax.hiding.modules import DRA, Channel, Conv, Dense, enlarge, pixel_shuffle, round_to_8_bits
+from redjax.hiding.direct import Direct, as_pixels, centred
+from redjax.hiding.modules import DRA, Conv, Dense, enlarge, pixel_shuffle, round_to_8_bits
 from redjax.ops import haar
 
 LEVELS = 8
@@ -83,14 +84,15 @@ class RecoveryNetwork(nn.Module):
     width: int
     dense: bool
     dra: bool
+    remat: bool
 
     @nn.compact
     def __call__(self, container: Array) -> Array:
-        width = self.width
+        width, module = self.width, nn.remat(Dense) if self.remat else Dense
 
         def stage(name: str, branches: list[Array]) -> tuple[list[Array], list[Array]]:
             """Each branch's dense module, then its convolution and its attention."""
-            dense = [Dense(self.dense, name=f"d{name}_{i}")(x) for i, x in enumerate(branches)]
+            dense = [module(self.dense, name=f"d{name}_{i}")(x) for i, x in enumerate(branches)]
             return (
                 [Conv(width, name=f"c{name}_{i}")(x) for i, x in enumerate(dense)],
                 [DRA(self.dra, name=f"a{name}_{i}")(x) for i, x in enumerate(dense)],
@@ -105,15 +107,16 @@ class RecoveryNetwork(nn.Module):
         ring = [pixel_shuffle(Conv(4 * width, name=f"x_{i}")(a1[i], c1[i - 1])) for i in range(4)]
         c2, a2 = stage("2", ring)
         merged = pixel_shuffle(Conv(4 * width, name="f2")(Conv(width, name="f1")(*c2), *a2))
-        return Conv(3, linear=True, gain=0.1, name="out")(Dense(self.dense, name="d3")(merged))
+        return Conv(3, linear=True, gain=0.1, name="out")(module(self.dense, name="d3")(merged))
 
 
-class PaperSystem(nn.Module):
-    """Both networks. Images are float32 [N, H, W, 3] on 0..255, with sides a multiple of 4.
+class PaperSystem(Direct):
+    """Both networks.
 
     Attributes:
         dense, dra: Keep these modules in the recovery network (the paper's Table 4).
         layout: How the secret's wavelet bands meet the carrier.
+        remat: Recompute each dense module in the backward pass, to save memory.
     """
 
     width: int = 32
@@ -121,25 +124,16 @@ class PaperSystem(nn.Module):
     dra: bool = True
     layout: Arrangement = "aligned"
     dtype: DTypeLike = jnp.float32
+    remat: bool = False
 
     def setup(self) -> None:
         self.hiding = HidingNetwork(self.width, self.layout)
-        self.recovery = RecoveryNetwork(self.width, self.dense, self.dra)
+        self.recovery = RecoveryNetwork(self.width, self.dense, self.dra, self.remat)
 
     def hide(self, carrier: Array, secret: Array) -> Array:
-        """The container, rounded to 8 bits."""
-        bands = (aligned_planes if self.layout == "aligned" else mosaic)(secret / 255 - 0.5)
-        change = self.hiding((carrier / 255 - 0.5).astype(self.dtype), bands.astype(self.dtype))
+        bands = (aligned_planes if self.layout == "aligned" else mosaic)(centred(secret))
+        change = self.hiding(centred(carrier).astype(self.dtype), bands.astype(self.dtype))
         return round_to_8_bits(carrier + 255 * change.astype(jnp.float32))
 
     def reveal(self, container: Array) -> Array:
-        """The secret, neither rounded nor clipped."""
-        secret = self.recovery((container / 255 - 0.5).astype(self.dtype))
-        return 255 * (secret.astype(jnp.float32) + 0.5)
-
-    def __call__(
-        self, carrier: Array, secret: Array, channel: Channel = jnp.asarray
-    ) -> tuple[Array, Array]:
-        """The container, and what is revealed from it after `channel` has damaged it."""
-        container = self.hide(carrier, secret)
-        return container, self.reveal(channel(container))
+        return as_pixels(self.recovery(centred(container).astype(self.dtype)))

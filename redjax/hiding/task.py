@@ -10,10 +10,11 @@ from jax import Array
 
 from redjax.data.cache import Item
 from redjax.data.dataset import Dataset, sample, shuffled
-from redjax.engine.task import Batch, Variables
+from redjax.engine.task import Batch, Variables, stacked
 from redjax.hiding import losses
 from redjax.hiding.attacks import random_attack
-from redjax.hiding.config import PAPER, HidingConfig
+from redjax.hiding.config import HidingConfig
+from redjax.hiding.direct import Direct
 from redjax.hiding.pictures import from_cache
 
 _RAMP = 0.5
@@ -34,25 +35,23 @@ class HidingTask:
         blank = jnp.zeros((1, self.config.crop, self.config.crop, 3))
         return {"params": self._system.init(key, blank, blank)["params"]}
 
-    def _pairs(self, items: list[Item], turn: int, random: np.random.Generator) -> Batch:
+    def _pair(self, items: list[Item], turn: int, random: np.random.Generator) -> Batch:
         def cut(item: Item) -> np.ndarray:
             picture, crop = from_cache(self.dataset.cache, item), self.config.crop
             top, left = random.integers(np.array(picture.shape[:2]) - crop + 1)
             picture = picture[top : top + crop, left : left + crop]
             return np.rot90(picture[:, :: random.choice([1, -1])], int(random.integers(4)))
 
-        pictures = np.array([cut(item) for item in items])
-        return {
-            "carrier": pictures[::2],
-            "secret": pictures[1::2],
-            "weight": np.ones(len(items) // 2, np.float32),
-            "turn": np.full(len(items) // 2, turn),
-        }
+        carrier, secret = map(cut, items)
+        return {"carrier": carrier, "secret": secret, "weight": np.float32(1), "turn": turn}
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, rows: range) -> Batch:
         seed, size = self.config.seed, self.config.batch_size
         items = [self._train[index] for index in shuffled(seed, step, size, len(self._train))]
-        batch = self._pairs(items, step, np.random.default_rng([seed, step]))
+        batch = stacked(
+            self._pair(items[2 * row :][:2], step, np.random.default_rng([seed, step, row]))
+            for row in rows
+        )
         # The container's loss comes in slowly. Otherwise the paper's networks learn to hide
         # nothing before they have learnt to reveal anything.
         batch["weight"] *= min(step / (_RAMP * self.config.steps), 1) ** 2
@@ -70,7 +69,7 @@ class HidingTask:
             "container_psnr": losses.psnr(container, carrier).mean(),
             "secret_psnr": losses.psnr(revealed, secret).mean(),
         }
-        if self.config.model.name == PAPER:
+        if isinstance(self._system, Direct):
             hiding = batch["weight"] * losses.paper_loss(container, carrier)
             loss = (hiding + losses.paper_loss(revealed, secret)).mean()
         else:
@@ -83,7 +82,7 @@ class HidingTask:
         items, random = self._validation, np.random.default_rng(0)
         rows = []
         for turn, item in enumerate(items):
-            pair = self._pairs([item, items[turn - 1]], turn, random)
+            pair = stacked([self._pair([item, items[turn - 1]], turn, random)])
             loss, (_, metrics) = self._jitted_loss(variables, pair, jax.random.key(turn))
             rows.append({**metrics, "objective": loss})
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
@@ -93,3 +92,6 @@ class HidingTask:
 
     def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
         return variables, {}
+
+
+make_task = HidingTask

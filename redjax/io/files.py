@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -45,17 +46,33 @@ def refuse_existing(path: Path, force: bool) -> None:
         raise FileExistsError(f"{path} exists already: choose another name, or add --force")
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Write a file whole or not at all, making its folder if need be."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put `path` in the message of any failure to write, which would otherwise name no file."""
     try:
-        partial.write_bytes(data)
-        partial.replace(path)
+        yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after the work, if no file can be made beside `path`."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    with naming(path):
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with naming(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(data)
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 @contextlib.contextmanager

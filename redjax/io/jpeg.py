@@ -1,6 +1,7 @@
 """JPEG: pixels, and quantised coefficients (laid out as in `ops.dct`)."""
 
 import contextlib
+import functools
 import io
 import re
 import struct
@@ -125,3 +126,10 @@ def compress(pixels: np.ndarray, quality: int) -> bytes:
     output = io.BytesIO()
     PIL.Image.fromarray(pixels).save(output, "JPEG", quality=quality)
     return output.getvalue()
+
+
+@functools.cache
+def standard_tables() -> np.ndarray:
+    """libjpeg's tables [quality - 1, luminance or colour, 64]."""
+    files = (compress(np.zeros((8, 8, 3), np.uint8), quality) for quality in range(1, 101))
+    return np.array([list(PIL.Image.open(io.BytesIO(f)).quantization.values()) for f in files], "f")  # type: ignore[attr-defined]

@@ -13,13 +13,10 @@ def _mean(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1]).mean(0)
 
 
-def normalise(
-    x: Array, scale: Array, offset: Array, mean: Array, variance: Array, relu: bool
-) -> Array:
-    """Normalise x [N, H, W, C] with given statistics [C], in float32, and return x's dtype."""
+def affine(scale: Array, offset: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Batch norm with given statistics, as a factor and a term [C]."""
     gain = scale * lax.rsqrt(variance + EPSILON)
-    y = x.astype(jnp.float32) * gain + (offset - mean * gain)
-    return (jnp.maximum(y, 0) if relu else y).astype(x.dtype)
+    return gain, offset - mean * gain
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -31,7 +28,9 @@ def batch_norm(x: Array, scale: Array, offset: Array, relu: bool) -> tuple[Array
     wide = x.astype(jnp.float32)
     mean = _mean(wide)
     variance = jnp.maximum(_mean(wide * wide) - mean * mean, 0)
-    return normalise(x, scale, offset, mean, variance, relu), mean, variance
+    gain, shift = affine(scale, offset, mean, variance)
+    y = wide * gain + shift
+    return (jnp.maximum(y, 0) if relu else y).astype(x.dtype), mean, variance
 
 
 def _forward(x: Array, scale: Array, offset: Array, relu: bool) -> tuple[tuple, tuple]:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from redjax.io.files import write_atomically
+from redjax.report.table import printable
 
 
 def _save(figure: Figure, path: Path) -> None:
@@ -19,6 +21,7 @@ def _save(figure: Figure, path: Path) -> None:
 
 def plot_curves(path: Path, history: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> None:
     """One panel per logged metric in `names`, which maps it to its label."""
+    names = {name: label for name, label in names.items() if any(name in r for r in history)}
     figure = Figure((4.2 * len(names), 3.4), layout="constrained")
     panels = figure.subplots(1, len(names), squeeze=False)[0]
     for axes, (name, label) in zip(panels, names.items(), strict=True):
@@ -27,6 +30,12 @@ def plot_curves(path: Path, history: Sequence[Mapping[str, Any]], names: Mapping
         axes.set(xlabel="step", title=label)
         axes.grid(alpha=0.3)
     _save(figure, path)
+
+
+def _roc_axes(axes: Any) -> None:
+    axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    axes.set(xlabel="false-alarm rate", ylabel="detection rate", aspect="equal")
+    axes.grid(alpha=0.3)
 
 
 def plot_roc(
@@ -42,9 +51,7 @@ def plot_roc(
     figure.suptitle(title, wrap=True)
     curve, scores = figure.subplots(1, 2)
     curve.plot(alarms, 1 - misses)
-    curve.plot([0, 1], [0, 1], color="grey", linestyle=":")
-    curve.set(xlabel="false-alarm rate", ylabel="detection rate", aspect="equal")
-    curve.grid(alpha=0.3)
+    _roc_axes(curve)
     bins = np.histogram_bin_edges(np.concatenate([covers, stegos]), 40).tolist()
     for values, label in ((covers, "cover"), (stegos, "stego")):
         scores.hist(
@@ -52,6 +59,53 @@ def plot_roc(
         )
     scores.set(xlabel="score (log odds of stego)", ylabel="share of images")
     scores.legend()
+    _save(figure, path)
+
+
+def _panels(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
+    columns = min(len(titles), 3)
+    rows = -(-len(titles) // columns)
+    figure = Figure((4 * columns + 2.4, 3.9 * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, n) for n in range(1, len(titles) + 1)]
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(printable(title), parse_math=False)
+        axes.grid(alpha=0.3)
+    return figure, panels
+
+
+def _legend(figure: Figure, lines: Mapping[str, Any]) -> None:
+    legend = figure.legend(lines.values(), map(printable, lines), loc="outside right upper")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def plot_payloads(path: Path, panels: Mapping[str, Mapping[str, list]], metric: str) -> None:
+    """For each model, its (payload, value, low, high, published) points. Any may be None."""
+    figure, all_axes = _panels(list(panels))
+    lines = {}
+    for axes, models in zip(all_axes, panels.values(), strict=True):
+        for number, (label, points) in enumerate(models.items()):
+            points, colour = sorted(points, key=lambda point: point[0]), f"C{number}"
+            payloads, values, low, high, published = np.array(points, float).T
+            (lines[label],) = axes.plot(payloads, values, "o-", color=colour)
+            axes.fill_between(payloads, low, high, color=colour, alpha=0.12, linewidth=0)
+            axes.plot(payloads, published, "x:", color=colour)
+            if np.isfinite(published).any():
+                lines["published"] = Line2D([], [], color="grey", marker="x", linestyle=":")
+        axes.set(xlabel="payload", ylabel=metric, xticks=payloads)
+    _legend(figure, dict(sorted(lines.items(), key=lambda line: line[0] == "published")))
+    _save(figure, path)
+
+
+def plot_rocs(path: Path, panels: Mapping[str, Mapping[str, tuple]]) -> None:
+    """For each model, its false-alarm rates and detection rates."""
+    figure, all_axes = _panels(list(panels))
+    labels, lines = list(dict.fromkeys(label for models in panels.values() for label in models)), {}
+    for axes, models in zip(all_axes, panels.values(), strict=True):
+        for label, curve in models.items():
+            (lines[label],) = axes.plot(*curve, color=f"C{labels.index(label)}")
+        _roc_axes(axes)
+    _legend(figure, lines)
     _save(figure, path)
 
 

@@ -7,14 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from redjax.data.cache import digest
 from redjax.data.planes import coefficient_planes
 from redjax.io import formats, jpeg
-from redjax.io.files import find_images, refuse_existing, write_atomically
+from redjax.io.files import find_images, naming, refuse_existing, write_atomically
 from redjax.io.image import ImageError
-from redjax.parallel import prefetch
+from redjax.parallel import in_shard, on_devices
 from redjax.progress import Progress
 from redjax.stego.arrays import embed_checked, embed_image
 from redjax.stego.methods import EMBEDDERS, find_embedder
@@ -46,12 +44,8 @@ def _embed_bytes(
     if domain == "jpeg":
         plane = coefficient_planes(data)[0]
         values = embed_checked(embedder, plane, payload, *identity)
-        nonzero_ac = np.count_nonzero(plane.values) - np.count_nonzero(plane.values[::8, ::8])
-        return (
-            jpeg.with_luminance(data, values),
-            int((values != plane.values).sum()),
-            int(nonzero_ac),
-        )
+        changes = int((values != plane.values).sum())
+        return jpeg.with_luminance(data, values), changes, plane.nonzero_ac()
     stego = embed_image(embedder, image, payload, *identity)
     changed = [a != b for a, b in zip(image.planes(), stego.planes(), strict=True)]
     changes, size = sum(int(c.sum()) for c in changed), sum(c.size for c in changed)
@@ -129,13 +123,19 @@ def embed_files(
     payload: float,
     seed: int = 0,
     force: bool = False,
+    shard: str | None = None,
 ) -> list[Record]:
     """Embed in a file, or in every image below a folder. The same call resumes.
 
+    With a `shard` of `I/N`, it takes only that job's share, and keeps a manifest of its own.
     Returns one manifest record per input, or its `path` and `error` if it was refused.
     """
     find_embedder(method, payload)
     plan, manifest = _plan(Path(source).expanduser(), Path(target).expanduser())
+    if shard:
+        taken = in_shard(shard)
+        plan = [step for step in plan if taken(step[0])]
+        manifest = manifest.with_stem(f"{manifest.stem}-{shard.replace('/', '-of-')}")
     known = _read_manifest(manifest)
     job = _Job({"method": method, "payload": payload, "seed": seed}, force, dict(known))
     if known:
@@ -144,12 +144,12 @@ def embed_files(
         )  # Drops a last line that a crash cut short.
     records = []
     with Progress("embedding", len(plan)) as progress:
-        for record in prefetch(job, plan):
+        for record in on_devices(job, plan):
             records.append(record)
             progress.advance()
             if "error" not in record and known.get(record["path"]) != record:
                 known[record["path"]] = record
-                with manifest.open("ab") as file:
+                with naming(manifest), manifest.open("ab") as file:
                     file.write(_lines([record]))
     if known:
         write_atomically(manifest, _lines(known.values()))

@@ -27,7 +27,7 @@ EMBEDDERS = {
 
 def find_embedder(method: str, *payloads: float) -> Embedder:
     """The embedder called `method`, after checking that it can carry `payloads`."""
-    embedder = choose(EMBEDDERS, method, "embedding method")
+    embedder = choose(EMBEDDERS, method, "embedding method", plugins=True)
     for payload in payloads:
         if not 0 < payload <= embedder.capacity:
             unit = "pixel" if embedder.domain == "spatial" else "non-zero AC coefficient"

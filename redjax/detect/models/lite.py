@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
 
+from redjax.detect.models.base import Network, mean_and_variance
+from redjax.detect.models.layers import whole_blocks
 from redjax.hiding.modules import Conv, pixel_shuffle
 from redjax.ops import dct
 from redjax.ops.conv import residuals
@@ -54,30 +55,29 @@ def _tiled(block: Array, like: Array) -> Array:
     return jnp.tile(block, (1, like.shape[1] // 8, like.shape[2] // 8, 1))
 
 
-def _whole_blocks(images: Array) -> Array:
-    return images[:, : images.shape[1] // 8 * 8, : images.shape[2] // 8 * 8]
-
-
 def _squash(x: Array) -> Array:
     return x * lax.rsqrt(1 + x * x / 9)
 
 
-class REDNetLite(nn.Module):
+class REDNetLite(Network):
     """Tells cover from stego, and where the changes are. It has no batch norm.
 
-    It sows `features` [N, C], of which the logits are a linear function, and `changes`
-    [N, H, W, 3]: the logits that each pixel or coefficient changed by -1, 0 and +1.
+    It sows `features` [N, C]; `kinds` [N, 1 + heads], the logits of cover and of each kind of
+    stego, which are a linear function of them; and `changes` [N, H, W, 3], the logits that each
+    pixel or coefficient changed by -1, 0 and +1. Layers in the `refit` collection, which are
+    fitted to whole images after training, take the place of `kinds`.
+
+    Attributes:
+        heads: The kinds of stego. Embedders whose traces point opposite ways need one each.
     """
 
-    width: float = 1.0
-    dtype: DTypeLike = jnp.float32
+    heads: int = 1
     gives_map: ClassVar[bool] = True
     cpu_batch: ClassVar[int] = 1
 
     def moments(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] of the log cost, which say where a payload would go."""
-        cost = _log_cost(_whole_blocks(images), table)
-        return jnp.stack([cost.mean((1, 2)), cost.var((1, 2))], -1)
+        return mean_and_variance(_log_cost(whole_blocks(images), table))
 
     def _kernel(self) -> Array:
         # Steps are taken in a basis of derivatives, and are smaller for the lower orders, to
@@ -107,8 +107,7 @@ class REDNetLite(nn.Module):
         return jnp.concatenate(features, -1)
 
     def _layer(self, name: str, x: Array, features: int, size: int = 1, stride: int = 1) -> Array:
-        features = max(round(features * self.width), 8)
-        layer = Conv(features, size, stride, linear=True, gain=2**0.5, name=name)
+        layer = Conv(self.scaled(features), size, stride, linear=True, gain=2**0.5, name=name)
         return layer(x.astype(self.dtype))
 
     def _samples(self, images: Array, cost: Array, table: Array | None) -> tuple[Array, Array]:
@@ -135,16 +134,12 @@ class REDNetLite(nn.Module):
         moments: Array | None = None,
         table: Array | None = None,
     ) -> Array:
-        """Return the logits [N, 2] of cover and stego. See `REDNet` for the other arguments.
-
-        Args:
-            table: The quantisation tables [N, 8, 8] of decompressed JPEG images. A model is
-                made either with them or without.
-        """
-        images = _whole_blocks(images).astype(jnp.float32)
-        moments = self.moments(images, table) if moments is None else moments
+        """See `Network`. A model is made either with tables or without."""
+        images = whole_blocks(images).astype(jnp.float32)
+        cost = _log_cost(images, table)
+        moments = mean_and_variance(cost) if moments is None else moments
         mean, variance = moments.T[:, :, None, None, None]
-        cost = (_log_cost(images, table)[..., None] - mean) * lax.rsqrt(variance + 0.01)
+        cost = (cost[..., None] - mean) * lax.rsqrt(variance + 0.01)
         x, energy = self._samples(images, cost, table)
         x = nn.relu(self._layer("half", x, 32, 2, 2))
         changes = pixel_shuffle(Conv(8, 1, linear=True, gain=2**0.5, name="map")(x))
@@ -159,4 +154,12 @@ class REDNetLite(nn.Module):
         features = nn.relu(self._layer("evidence", x, 128)).mean((1, 2), jnp.float32)
         features = jnp.log(features + 0.01) + 2  # So that a few strong edges cannot dominate.
         self.sow("intermediates", "features", features)
-        return nn.Dense(2, kernel_init=nn.initializers.normal(0.01), name="classify")(features)
+        if "refit" in self.variables:
+            odds = features
+            for number, (_, layer) in enumerate(sorted(self.variables["refit"].items())):
+                odds = jnp.tanh(odds) if number else odds
+                odds = jnp.dot(odds, layer["kernel"], precision="highest") + layer["bias"]
+            return jnp.pad(odds, ((0, 0), (1, 0)))
+        kinds = self.classifier(1 + self.heads)(features)
+        self.sow("intermediates", "kinds", kinds)
+        return jnp.stack([kinds[:, 0], nn.logsumexp(kinds[:, 1:], 1) - np.log(self.heads)], 1)

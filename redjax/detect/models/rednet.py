@@ -1,43 +1,57 @@
 """RED-Net (Chen et al. 2023), and SRNet (Boroumand et al. 2019), on which it is built."""
 
-from typing import ClassVar
+from typing import Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
 
-from redjax.detect.models.layers import SIDM, ConvNorm, FirstConvNorm, siem
+from redjax.detect.models.base import Network, mean_and_variance
+from redjax.detect.models.layers import SIDM, ConvNorm, FirstConvNorm, Weights, siem
 from redjax.ops.norm import EPSILON
-from redjax.ops.pool import average_pool
+
+_COMPRESSION_CHANNELS = 16, 64, 128, 256
 
 
 class Pair(nn.Module):
-    """Two 3x3 convolutions with batch norm, and a ReLU between them."""
+    """Two 3x3 `ConvNorm` layers, with a ReLU between them."""
 
     features: int
+    average: Literal["pool", "mean"] | None = None
 
     @nn.compact
-    def __call__(self, x: Array, *, train: bool) -> Array:
-        x = ConvNorm(self.features, relu=True, name="first")(x, train=train)
-        return ConvNorm(self.features, name="second")(x, train=train)
+    def __call__(
+        self, x: Array, train: bool, extent: Array | None = None, weights: Weights | None = None
+    ) -> Array:
+        x = ConvNorm(self.features, relu=True, name="first")(x, train=train, extent=extent)
+        second = ConvNorm(self.features, average=self.average, name="second")
+        return second(x, train=train, extent=extent, weights=weights)
 
 
 class Compression(nn.Module):
-    """A residual block that halves the size. The SIDM gates its main path."""
+    """A residual block that halves the size. If `gated`, the SIDM gates its main path."""
 
     features: int
-    sidm: bool
+    gated: bool
 
-    @nn.compact
-    def __call__(self, x: Array, *, train: bool) -> Array:
-        main = average_pool(Pair(self.features, name="main")(x, train=train))
-        if self.sidm:
-            main = main * SIDM(name="sidm")(main)
-        return main + ConvNorm(self.features, size=1, stride=2, name="shortcut")(x, train=train)
+    def setup(self) -> None:
+        self.main = Pair(self.features, "pool")
+        self.shortcut = ConvNorm(self.features, size=1, stride=2)
+        self.sidm = SIDM()
+
+    def paths(self, x: Array, train: bool, extent: Array | None = None) -> tuple[Array, Array]:
+        return self.main(x, train, extent), self.shortcut(x, train=train)
+
+    def merge(self, main: Array, shortcut: Array, means: Array) -> Array:
+        gates = self.sidm(means)[:, None, None].astype(main.dtype) if self.gated else 1
+        return main * gates + shortcut
+
+    def __call__(self, x: Array, train: bool) -> Array:
+        main, shortcut = self.paths(x, train)
+        return self.merge(main, shortcut, main.mean((1, 2), jnp.float32))
 
 
-class REDNet(nn.Module):
+class REDNet(Network):
     """Tells cover from stego. With the three switches off it is SRNet.
 
     Attributes:
@@ -45,32 +59,51 @@ class REDNet(nn.Module):
         instance_norm: Bring each image to zero mean and unit variance.
         sidm: Gate the four compression blocks.
         highpass: Start the first layer from residual filters (see `FirstConvNorm`).
-        width: A factor on every layer's channels.
         epsilon: What the instance norm adds to each variance, in squared grey levels. A large one
             keeps the size of one grey level nearly the same in every image.
-        dtype: Of the activations after the first layer. Parameters are always float32.
+        remat: Recompute each block in the backward pass, to save memory.
     """
 
     siem: bool = True
     instance_norm: bool = True
     sidm: bool = True
     highpass: bool = False
-    width: float = 1.0
     epsilon: float = EPSILON
-    dtype: DTypeLike = jnp.float32
-    gives_map: ClassVar[bool] = False
-    cpu_batch: ClassVar[int] = 2
+    remat: bool = False
 
-    def _enhance(self, images: Array) -> Array:
+    def setup(self) -> None:
+        def block(kind: type, name: str, *fields: object) -> nn.Module:
+            return (nn.remat(kind, static_argnums=2) if self.remat else kind)(*fields, name=name)
+
+        self.enhance1 = FirstConvNorm(self.scaled(64), relu=True, highpass=self.highpass)
+        self.enhance2 = ConvNorm(self.scaled(16), relu=True)
+        self.extractions = [block(Pair, f"extract{n}", self.scaled(16)) for n in range(1, 6)]
+        self.compressions = [
+            block(Compression, f"compress{n}", self.scaled(channels), self.sidm)
+            for n, channels in enumerate(_COMPRESSION_CHANNELS, 1)
+        ]
+        self.summarise = Pair(self.scaled(512), "mean")
+        self.classify = self.classifier()
+
+    def enhance(self, images: Array) -> Array:
         images = images.astype(jnp.float32)
         return siem(images) if self.siem else images
 
     def moments(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] by which the instance norm divides each image."""
-        enhanced = self._enhance(images)
-        return jnp.stack([enhanced.mean((1, 2, 3)), enhanced.var((1, 2, 3))], -1)
+        return mean_and_variance(self.enhance(images))
 
-    @nn.compact
+    def extract(self, x: Array, moments: Array, train: bool, extent: Array | None = None) -> Array:
+        """The layers at full size, on enhanced images."""
+        if self.instance_norm:
+            mean, variance = moments.T[:, :, None, None, None]
+            x = (x - mean) * lax.rsqrt(variance + self.epsilon)
+        x = self.enhance1(x, train=train, extent=extent).astype(self.dtype)
+        x = self.enhance2(x, train=train, extent=extent)
+        for extraction in self.extractions:
+            x = x + extraction(x, train, extent)
+        return x
+
     def __call__(
         self,
         images: Array,
@@ -79,29 +112,9 @@ class REDNet(nn.Module):
         moments: Array | None = None,
         table: Array | None = None,
     ) -> Array:
-        """Return the logits [N, 2] of cover and stego.
-
-        Args:
-            images: [N, H, W, 1], from 32 px, in stored grey levels (0..255 for 8 bits).
-            train: Use and update the batch's statistics.
-            moments: When `images` are crops, the `moments` of the whole images.
-            table: Not used: JPEG images are told apart by their pixels alone.
-        """
-
-        def scaled(channels: int) -> int:
-            return max(round(channels * self.width), 8)
-
-        x = self._enhance(images)
-        if self.instance_norm:
-            moments = self.moments(images) if moments is None else moments
-            mean, variance = moments.T[:, :, None, None, None]
-            x = (x - mean) * lax.rsqrt(variance + self.epsilon)
-        first = FirstConvNorm(scaled(64), relu=True, highpass=self.highpass, name="enhance1")
-        x = first(x, train=train).astype(self.dtype)
-        x = ConvNorm(scaled(16), relu=True, name="enhance2")(x, train=train)
-        for block in range(1, 6):
-            x = x + Pair(scaled(16), name=f"extract{block}")(x, train=train)
-        for block, channels in enumerate((16, 64, 128, 256), 1):
-            x = Compression(scaled(channels), self.sidm, name=f"compress{block}")(x, train=train)
-        x = Pair(scaled(512), name="summarise")(x, train=train).mean((1, 2), jnp.float32)
-        return nn.Dense(2, kernel_init=nn.initializers.normal(0.01), name="classify")(x)
+        """See `Network`. JPEG images are told apart by their pixels alone."""
+        moments = self.moments(images) if moments is None else moments
+        x = self.extract(self.enhance(images), moments, train)
+        for compression in self.compressions:
+            x = compression(x, train)
+        return self.classify(self.summarise(x, train))

@@ -1,0 +1,1 @@
+"""Hand-designed features of an image, and the ensemble that classifies them."""

@@ -1,0 +1,79 @@
+"""A run's metrics, and its best model."""
+
+import logging
+import math
+import time
+from typing import Any, Self
+
+import jax
+import numpy as np
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+
+from redjax.config import to_settings
+from redjax.engine.config import TrainConfig
+from redjax.engine.run import Run
+from redjax.engine.task import Learner, Variables
+from redjax.io.files import naming
+from redjax.io.model_file import public, write_model
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    """Writes the metrics of a run from `step` on, and keeps its best model."""
+
+    def __init__(self, task: Learner, config: TrainConfig, run: Run, step: int) -> None:
+        run.rewind(step)
+        self._description = {"config": public(to_settings(config)), **task.describe()}
+        self._task, self._run = task, run
+        history = run.history()
+        objectives = [record.get("val/objective") for record in history]
+        self._best = min((value for value in objectives if value is not None), default=math.inf)
+        self._start = time.monotonic() - (history[-1]["seconds"] if history else 0)
+        # tensorboardX's SummaryWriter writes on a thread, which a full disk kills with a traceback.
+        with naming(run.tensorboard):
+            run.tensorboard.mkdir(exist_ok=True)
+            self._board = EventsWriter(str(run.tensorboard / "events"))
+        self._show(step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with naming(self._run.tensorboard):
+            self._board.close()
+
+    def _show(self, step: int, **content: Any) -> None:
+        with naming(self._run.tensorboard):
+            self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+            self._board.flush()
+
+    def _write(self, step: int, prefix: str, metrics: dict[str, float]) -> None:
+        named = {f"{prefix}/{name}": value for name, value in metrics.items()}
+        seconds = round(time.monotonic() - self._start, 1)
+        self._run.append({"step": step, "seconds": seconds, **named})
+        values = [
+            Summary.Value(tag=k, simple_value=v) for k, v in named.items() if math.isfinite(v)
+        ]
+        self._show(step, summary=Summary(value=values))
+
+    def record(self, step: int, rows: list[dict[str, Any]], skipped: int) -> float:
+        """Log the mean of some steps' metrics, and return their loss."""
+        rows = jax.device_get(rows)
+        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        self._write(step, "train", {**means, "skipped": skipped})
+        return means["loss"]
+
+    def validate(self, step: int, variables: Variables) -> None:
+        variables = jax.device_get(variables)
+        metrics = self._task.validate(jax.device_put(variables))
+        improved = metrics["objective"] <= self._best
+        if improved:
+            self._best = metrics["objective"]
+            description = {**self._description, "step": step, "validation": metrics}
+            write_model(self._run.model, variables, description)
+        self._write(step, "val", metrics)
+        shown = ", ".join(f"{k} {value:.4g}" for k, value in metrics.items() if k != "objective")
+        log.info("step %d, validation: %s%s", step, shown, " (best so far)" if improved else "")

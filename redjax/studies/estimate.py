@@ -1,0 +1,58 @@
+"""A rough estimate of a study's time, from its arithmetic and this machine's matrix rate."""
+
+import functools
+from typing import Any
+
+from redjax.bench.cases import image_gigaflops
+from redjax.bench.measure import matrix_rate
+from redjax.config import to_settings
+from redjax.data.dataset import Dataset
+from redjax.detect.evaluation import open_dataset
+from redjax.detect.features.detectors import FeatureDetector
+from redjax.hiding.direct import Direct
+from redjax.hiding.evaluation import ROWS
+from redjax.presets import resolve
+from redjax.studies.plan import Cell
+
+# The share of the matrix rate that a network reaches, and the work for each 256 px image that is
+# not its arithmetic, such as embedding and normalising.
+_EFFICIENCY, _OTHER_GFLOPS = 0.5, 1.5
+_COMPILING_SECONDS, _SCORING_SECONDS = 20, 4
+
+
+def _images(config: Any, split: str) -> float:
+    """A split's size, in planes of 256 px."""
+    dataset = open_dataset(config) if config.task == "detect" else Dataset(config.data)
+    pixels = dataset.cache.shapes.prod(1)
+    return sum(pixels[item.planes].sum() for item in dataset.splits[split]) / 256**2
+
+
+def _gigaflops(cell: Cell, training: bool) -> float:
+    config, module = cell.config, cell.config.model.build()
+    crop_share = (config.crop / 256) ** 2
+    each = image_gigaflops(config, config.crop) / crop_share + _OTHER_GFLOPS
+    if training and isinstance(module, FeatureDetector):
+        return 2 * each * (_images(config, "train") + _images(config, "val"))
+    if training:
+        validating = 2 * _images(config, "val") * -(-config.steps // config.validate_every)
+        validating *= crop_share / 3 if config.task == "hiding" else 1
+        return each * (3 * config.steps * config.batch_size * crop_share + validating)
+    scored = resolve(to_settings(config) | cell.scoring)
+    if config.task == "detect":
+        return each * _images(scored, "test") * (1 + scored.stego.draws)
+    attacks = sum(len(strengths) for _, strengths in ROWS.values())
+    return (
+        each
+        * attacks
+        * _images(scored, "test")
+        / 3
+        * (crop_share if isinstance(module, Direct) else 1)
+    )
+
+
+def seconds(to_train: list[Cell], to_score: list[Cell]) -> float:
+    """It is good to within a factor of about two."""
+    work = sum(map(functools.partial(_gigaflops, training=True), to_train))
+    work += sum(map(functools.partial(_gigaflops, training=False), to_score))
+    waiting = _COMPILING_SECONDS * len(to_train) + _SCORING_SECONDS * len(to_score)
+    return work / (_EFFICIENCY * matrix_rate("float32")) + waiting

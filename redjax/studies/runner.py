@@ -1,0 +1,118 @@
+"""Running a study's cells. Each result is kept, so that the same call resumes."""
+
+import contextlib
+import datetime
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from redjax import api
+from redjax.bench.cases import benchmark
+from redjax.config import ADDED, choose, flatten, to_settings
+from redjax.data.cache import digest
+from redjax.data.sources import list_entries
+from redjax.io.files import sole_writer, write_atomically
+from redjax.presets import resolve
+from redjax.studies import estimate
+from redjax.studies.plan import Cell, Study, plan
+from redjax.studies.tables import Outcome, write_outputs
+
+log = logging.getLogger(__name__)
+
+_MARK = ".redjax-study"
+
+
+def _run_folder(study: Study, cell: Cell) -> Path:
+    return Path(study.grid.cells or study.folder / "cells").expanduser() / cell.name
+
+
+def _result_path(study: Study, cell: Cell) -> Path:
+    """Named by all that decides the result, the images included."""
+    scored = resolve(to_settings(cell.config) | cell.scoring)
+    parts = [study.grid.measure, scored, ADDED.get(cell.embedder or "")]
+    if study.grid.measure == "results":
+        sources = [scored.data] if isinstance(cell.source, str) else [cell.config.data, scored.data]
+        parts += [(entry.name, entry.stamp) for data in sources for entry in list_entries(data)]
+    run = _run_folder(study, cell)
+    return run.parent / "results" / f"{run.name}-{digest(parts)[:10]}.json"
+
+
+def _measure(study: Study, cell: Cell) -> dict[str, Any]:
+    if study.grid.measure == "complexity":
+        (record,) = benchmark([cell.config.model.name], modes=["infer"])
+        return record
+    run, model = _run_folder(study, cell), cell.source
+    if isinstance(model, str):
+        return api.evaluate(model, cell.scoring | {"out": run})
+    return api.evaluate(api.train(model | {"out": run}), cell.scoring)
+
+
+def _outcome(study: Study, cell: Cell, path: Path) -> Outcome:
+    try:
+        if not path.exists():
+            log.info("running %s", cell)
+            write_atomically(path, json.dumps(_measure(study, cell)).encode())
+        results = flatten(json.loads(path.read_bytes()))
+        for metric in study.grid.metrics:
+            choose(results, metric, "metric")
+        return Outcome(cell, results)
+    except Exception as error:  # Whatever one cell sets off, the others go on.
+        log.error("%s failed: %s", cell, error)
+        return Outcome(cell, {}, str(error) or type(error).__name__)
+
+
+def _announce(study: Study, waiting: list[Cell]) -> float:
+    to_train: dict[Path, Cell] = {}
+    for cell in waiting:
+        run = _run_folder(study, cell)
+        if not isinstance(cell.source, str) and not (run / "plots" / "training.png").exists():
+            to_train[run] = cell
+    seconds = 15.0 * len(waiting)
+    if study.grid.measure == "results":
+        seconds = estimate.seconds(list(to_train.values()), waiting)
+    message = "%d of %d cells are left, at the %s budget: roughly %s"
+    time = datetime.timedelta(seconds=round(seconds))
+    log.info(message, len(waiting), len(study.cells), study.grid.budget, time)
+    return seconds
+
+
+@contextlib.contextmanager
+def _own_folder(folder: Path, force: bool) -> Iterator[None]:
+    if not force and any(folder.glob("[!.]*")) and not (folder / _MARK).exists():
+        raise ValueError(f"{folder} is not empty and is not a study: set another out=, or --force")
+    with sole_writer(folder):
+        (folder / _MARK).touch()
+        yield
+
+
+def study(
+    name: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Run a grid of models, embedders, payloads and seeds, and write its tables and plots.
+
+    Args:
+        name: A study preset, or a YAML file.
+        settings: The study's own keys, such as `budget`, and keys for every training.
+        dry_run: Only estimate the time.
+        force: Write into a folder that holds other files.
+
+    Returns:
+        The `estimated_seconds`; and unless it is a dry run the `markdown`, the `rows` of the CSV
+        table, the `files` written, and each cell that `failed`, with its cause.
+    """
+    planned = plan(name, settings or {})
+    cells = [(cell, _result_path(planned, cell)) for cell in planned.cells]
+    seconds = _announce(planned, [cell for cell, path in cells if not path.exists()])
+    if dry_run:
+        return {"estimated_seconds": seconds}
+    with _own_folder(planned.folder, force):
+        outcomes = [_outcome(planned, cell, path) for cell, path in cells]
+        outputs = write_outputs(planned, outcomes)
+    failed = {str(outcome.cell): outcome.error for outcome in outcomes if outcome.error}
+    return {"estimated_seconds": seconds, **outputs, "failed": failed}
