@@ -4,6 +4,7 @@ base: rednet_lite
 steps: 26000
 validate_every: 26000
 log_every: 200
+refit_hidden: true
 model:
   heads: 3
 data:

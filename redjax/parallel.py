@@ -45,7 +45,8 @@ def on_devices(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             return function(job[0])
 
     devices = jax.local_devices()
-    workers = max(min(cores(), _MAX_WORKERS), len(devices))
+    # More threads than cores, as each spends a part of its time waiting for the GIL.
+    workers = max(min(2 * cores(), _MAX_WORKERS), 2 * len(devices))
     return prefetch(run, zip(items, itertools.cycle(devices), strict=False), workers)
 
 

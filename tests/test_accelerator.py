@@ -18,7 +18,7 @@ needs_gpu = pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is 
 
 @pytest.fixture
 def gpu_path(monkeypatch):
-    monkeypatch.setattr(conv, "_on_tuned_path", lambda: False)
+    monkeypatch.setattr(conv, "on_tuned_path", lambda: False)
 
 
 def test_a_bfloat16_step_lowers_for_cuda_with_its_sensitive_parts_in_float32(covers, gpu_path):

@@ -8,6 +8,7 @@ import pytest
 import pywt
 import torch
 
+import redjax
 from benchmarks import torch_rednet
 from redjax.bench.cases import random_variables
 from redjax.config import flatten
@@ -116,3 +117,22 @@ def test_rematerialising_keeps_less_for_the_backward_pass():
         return sum(x.size for x in jax.tree.leaves(pull_back) if x.ndim == 4 and len(x) == 2)
 
     assert kept(True) < 0.6 * kept(False)
+
+
+@pytest.mark.parametrize("name", ["xray", "jpeg"])
+def test_rednet_lite_scores_the_same_by_strips_as_whole(camera, name):
+    model, pixels = redjax.load(name), camera[100:164, 200:264]
+    plane = coefficient_planes(jpeg.compress(pixels, 75))[0] if name == "jpeg" else Plane(pixels)
+    table = None if plane.table is None else plane.table[None]
+
+    def outputs(train):
+        images = network_input(plane.values[None], table)
+        return model.module.apply(
+            model.variables, images, train=train, table=table, mutable="intermediates"
+        )
+
+    chex.assert_trees_all_close(
+        jax.jit(outputs, static_argnums=0)(False),
+        jax.jit(outputs, static_argnums=0)(True),
+        atol=2e-3,
+    )

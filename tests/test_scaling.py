@@ -53,7 +53,7 @@ def test_two_processes_match_one_and_their_checkpoint_resumes_on_one(covers, tmp
 
 
 FOUR_DEVICES = r"""
-import json, re, sys
+import json, math, re, sys
 import chex, jax
 from redjax.detect.task import DetectionTask
 from redjax.engine.cluster import data_mesh
@@ -85,11 +85,12 @@ with jax.set_mesh(mesh):
     tuned = jax.jit(jax.grad(lambda k, x: conv(x, k).var())).lower(*arguments).compile()
     chex.assert_trees_all_close(*jax.device_get([tuned(*arguments), wanted]), atol=1e-4)
 
-found = re.findall(r"= (.*) (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", program.as_text() + tuned.as_text())
+text = program.as_text() + tuned.as_text()
+found = re.findall(r"= (.*) (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", text)
 assert {kind for _, kind in found} == {"all-reduce"}, found
 # Nothing larger than a kernel is reduced, so no activation is.
 for shape in re.findall(r"\[([\d,]+)\]", " ".join(shapes for shapes, _ in found)):
-    assert eval(shape.replace(",", "*")) <= kernel.size, shape
+    assert math.prod(map(int, shape.split(","))) <= kernel.size, shape
 
 assert len(set(on_devices(lambda _: jax.numpy.ones(1).device, range(4)))) == 4
 scores = {result["score"] for result in redjax.scan([sys.argv[2]] * 2, "xray")}

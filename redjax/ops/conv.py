@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator
 
 import jax
@@ -54,7 +55,7 @@ def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
     """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
     n, h, w, _ = x.shape
     size, _, _, outputs = kernel.shape
-    pack = 4 if outputs <= _NARROW_CHANNELS and _on_tuned_path() else 1
+    pack = 4 if outputs <= _NARROW_CHANNELS and on_tuned_path() else 1
     width, extra = w - size + 1, -(size + pack - 1) % pack
     shifted = [
         jnp.pad(kernel, ((0, 0), (k, pack - 1 - k + extra), (0, 0), (0, 0))) for k in range(pack)
@@ -72,15 +73,13 @@ def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
 
 def conv(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
     """`plain_conv`, by the fastest route for this shape and backend."""
-    size, _, inputs, outputs = kernel.shape
-    if not _on_tuned_path():
+    size, _, inputs, _ = kernel.shape
+    if not on_tuned_path():
         return plain_conv(x, kernel, stride, padded)
     if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if size == stride == 2:
-        n, h, w, _ = x.shape
-        rows = x[:, : h // 2 * 2, : w // 2 * 2].reshape(n, h // 2, 2, w // 2, 2 * inputs)
-        return rows.swapaxes(2, 3).reshape(n, h // 2, w // 2, -1) @ kernel.reshape(-1, outputs)
+        return _halving(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
     # XLA's CPU convolution is slower in bfloat16 than in float32.
     operands = x.astype(jnp.float32), kernel.astype(jnp.float32)
     if stride == 1 and size % 2 and x.size // inputs * kernel.size >= _LEAST_PRODUCTS:
@@ -95,7 +94,7 @@ def grouped_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     groups = x.shape[-1] // inputs
     if groups == 1:
         return conv(x, kernel, stride)
-    if not _on_tuned_path():
+    if not on_tuned_path():
         return plain_conv(x, kernel, stride)
     # XLA's own grouped convolution is far slower on a CPU, above all backwards.
     if size == stride == 1:
@@ -105,7 +104,22 @@ def grouped_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     return conv(x, jnp.where(own, jnp.tile(kernel, (1, 1, groups, 1)), 0), stride)
 
 
-def _on_tuned_path() -> bool:
+def _halving_product(x: Array, kernel: Array) -> Array:
+    n, h, w, inputs = x.shape
+    rows = x[:, : h // 2 * 2, : w // 2 * 2].reshape(n, h // 2, 2, w // 2, 2 * inputs)
+    return rows.swapaxes(2, 3).reshape(n, h // 2, w // 2, -1) @ kernel.reshape(4 * inputs, -1)
+
+
+@jax.custom_jvp
+def _halving(x: Array, kernel: Array) -> Array:
+    """A 2x2 convolution at stride 2. As a matrix product it has the faster gradient."""
+    return plain_conv(x, kernel, 2)
+
+
+_halving.defjvp(functools.partial(jax.jvp, _halving_product))
+
+
+def on_tuned_path() -> bool:
     return not is_plain() and jax.default_backend() == "cpu"
 
 

@@ -16,13 +16,14 @@ from redjax.detect.models.base import Network, mean_and_variance
 from redjax.detect.models.layers import whole_blocks
 from redjax.hiding.modules import Conv, pixel_shuffle
 from redjax.ops import dct
-from redjax.ops.conv import residuals
+from redjax.ops.conv import on_tuned_path, residuals
 from redjax.ops.filters import derivative_kernels, srm_kernels
 from redjax.stego import uniward
 from redjax.stego.cover import Cover
 
 _SIZE = 7
 _FILTERS = 16
+_STRIP = 32
 
 
 def _log_cost(images: Array, table: Array | None) -> Array:
@@ -44,7 +45,7 @@ def _first_kernels() -> np.ndarray:
     return np.moveaxis(bank / np.linalg.norm(bank, axis=(1, 2), keepdims=True), 0, -1)
 
 
-def _cells(x: Array, side: int) -> Array:
+def _means(x: Array, side: int) -> Array:
     """Means over squares of x [N, H, W, C]."""
     n, h, w, c = x.shape
     return x.reshape(n, h // side, side, w // side, side, c).mean((2, 4))
@@ -110,10 +111,11 @@ class REDNetLite(Network):
         layer = Conv(self.scaled(features), size, stride, linear=True, gain=2**0.5, name=name)
         return layer(x.astype(self.dtype))
 
-    def _samples(self, images: Array, cost: Array, table: Array | None) -> tuple[Array, Array]:
+    def _samples(
+        self, padded: Array, images: Array, cost: Array, table: Array | None
+    ) -> tuple[Array, Array]:
         """Features of each pixel or coefficient, and the residuals' energy in 4x4 cells."""
         kernel = self._kernel()
-        padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
         bands = residuals(padded, kernel)
         if table is None:
             x = self._layer("samples", _squash(2 * bands), 32)
@@ -123,7 +125,33 @@ class REDNetLite(Network):
             modes = self.param("modes", nn.initializers.zeros, (64 * x.shape[-1],))
             x += _tiled(4 * modes.reshape(1, 8, 8, -1), x).astype(x.dtype)
         weights = self.param("cost", nn.initializers.normal(0.3), x.shape[-1:])
-        return nn.relu(x + (cost * weights).astype(x.dtype)), _cells(bands * bands, 4)
+        return nn.relu(x + (cost * weights).astype(x.dtype)), _means(bands * bands, 4)
+
+    def _cells(self, padded: Array, images: Array, cost: Array, table: Array | None) -> list[Array]:
+        """For each 4x4 cell, its features and energies; and the logits of each +1 and -1."""
+        x, energy = self._samples(padded, images, cost, table)
+        x = nn.relu(self._layer("half", x, 32, 2, 2))
+        changes = pixel_shuffle(Conv(8, 1, linear=True, gain=2**0.5, name="map")(x))
+        return [self._layer("quarter", x, 64, 2, 2), energy, changes]
+
+    def _cells_by_strips(
+        self, padded: Array, images: Array, cost: Array, table: Array | None
+    ) -> list[Array]:
+        """`_cells`, on so few rows at a time that they stay in a CPU core's cache."""
+
+        def strip(module: REDNetLite, _: None, top: Array) -> tuple[None, list[Array]]:
+            heights = zip((padded, images, cost), (_STRIP + _SIZE - 1, _STRIP, _STRIP), strict=True)
+            parts = [lax.dynamic_slice_in_dim(x, top, height, 1) for x, height in heights]
+            return None, module._cells(*parts, table)
+
+        scan = nn.scan(
+            strip,
+            variable_broadcast="params",
+            split_rngs={"params": False},
+            check_constancy_invariants=False,
+        )
+        _, outputs = scan(self, None, jnp.arange(0, images.shape[1], _STRIP))
+        return [lax.collapse(x.swapaxes(0, 1), 1, 3) for x in outputs]
 
     @nn.compact
     def __call__(
@@ -140,15 +168,16 @@ class REDNetLite(Network):
         moments = mean_and_variance(cost) if moments is None else moments
         mean, variance = moments.T[:, :, None, None, None]
         cost = (cost[..., None] - mean) * lax.rsqrt(variance + 0.01)
-        x, energy = self._samples(images, cost, table)
-        x = nn.relu(self._layer("half", x, 32, 2, 2))
-        changes = pixel_shuffle(Conv(8, 1, linear=True, gain=2**0.5, name="map")(x))
+        padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
+        by_strips = not (train or self.is_initializing() or images.shape[1] % _STRIP)
+        cells = self._cells_by_strips if by_strips and on_tuned_path() else self._cells
+        x, energy, changes = cells(padded, images, cost, table)
         self.sow("intermediates", "changes", jnp.insert(changes.astype(jnp.float32) - 4, 1, 0, -1))
         # The constants bring typical values near zero.
         whole = mean - (2 if table is None else 7), jnp.log(variance + 0.01) / 2 + 1
-        costs = jnp.broadcast_arrays(_cells(cost, 4), *whole)
+        costs = jnp.broadcast_arrays(_means(cost, 4), *whole)
         context = jnp.concatenate([jnp.log(energy + 0.02) + 1, *costs], -1) / 2
-        x = nn.relu(self._layer("quarter", x, 64, 2, 2) + self._layer("energies", context, 64))
+        x = nn.relu(x + self._layer("energies", context, 64))
         x = nn.relu(self._layer("eighth", x, 64, 4, 2))
         x = nn.relu(x + self._layer("around", x, 64, 3))
         features = nn.relu(self._layer("evidence", x, 128)).mean((1, 2), jnp.float32)
