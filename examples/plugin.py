@@ -1,8 +1,4 @@
-"""A detector and an embedder of one's own.
-
-redjax train rednet_lite --plugin examples/plugin.py data.path=IMAGES \\
-    model.name=tiny stego.method=variance
-"""
+"""A detector and an embedder of one's own. docs/studies.md shows how to use them."""
 
 import flax.linen as nn
 import jax.numpy as jnp

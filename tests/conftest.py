@@ -19,6 +19,7 @@ redjax.tune_process()
 
 from redjax.cli import main  # noqa: E402
 from redjax.data import samples  # noqa: E402
+from tests.files import forget_plugins  # noqa: E402
 
 hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
@@ -68,3 +69,9 @@ def _messages_reach_caplog():
     logger = logging.getLogger("redjax")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.INFO)
+
+
+@pytest.fixture(autouse=True)
+def _no_plugin_remains():
+    yield
+    forget_plugins()

@@ -10,6 +10,10 @@ import png
 import pydicom
 import pytest
 
+from redjax.config import ADDED
+from redjax.detect.catalogue import DETECTORS
+from redjax.stego.methods import EMBEDDERS
+
 ROOT = Path(__file__).parents[1]
 # The public test files and reference outputs that CONTRIBUTING.md describes.
 DATA = Path(os.environ.get("REDJAX_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -24,6 +28,13 @@ TINY = {
     "validate_every": 3,
     "stego.curriculum": [],
 }
+
+
+def forget_plugins():
+    for name in ADDED:
+        DETECTORS.pop(name, None)
+        EMBEDDERS.pop(name, None)
+    ADDED.clear()
 
 
 def words(settings):

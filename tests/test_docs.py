@@ -1,22 +1,100 @@
+"""The manual's examples. Trainings are cut to a few steps, or only planned if they take hours."""
+
 import re
+import shlex
+import shutil
 from pathlib import Path
 
-from redjax.config import to_settings
+import pytest
+
+from redjax.config import parse_words, to_settings
+from redjax.data import samples
 from redjax.detect.config import DetectConfig
 from redjax.hiding.config import HidingConfig
+from redjax.presets import preset_settings, resolve
+from redjax.studies.plan import plan
+from tests.files import ROOT, TINY, save, words
 
-DOCS = Path(__file__).parents[1] / "docs"
+PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+SHORT = {"rednet": TINY, "site": {"steps": 2, "batch_size": 8, "crop": 32, "stego.curriculum": []}}
+SHORT["rednet_lite"] = SHORT["site"]
 
 
-def test_the_python_examples_run():
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.S)
+
+
+def commands(page):
+    """The words after `redjax` of each command."""
+    text = re.sub(r"python (train|evaluate)\.py", r"redjax \1", "".join(blocks(page, "sh")))
+    lines = re.findall(r"^(?:srun )?redjax ([^>\n]*)", text.replace("\\\n", " "), re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch, covers):
+    monkeypatch.chdir(tmp_path)
+    picture = samples.picture("astronaut.png", colour=True)
+    for name in ("carrier.png", "archive/a.png", "DATA/kodak/a.png"):
+        save(tmp_path / name, picture[:256, :256])
+    for name in ("secret.png", "DATA/kodak/b.png"):
+        save(tmp_path / name, picture[256:, 256:])
+    for number in range(256):
+        tile = picture[number // 16 * 32 :, number % 16 * 32 :, 1][:32, :32]
+        save(tmp_path / f"MY_CLEAN_IMAGES/{number}.png", tile)
+    for name in ("covers", "DATA/xray"):
+        shutil.copytree(covers, tmp_path / name)
+    for number in range(4):
+        save(tmp_path / f"DATA/xray-bicubic/{number}.png", picture[64 * number :][:64, :64, 0])
+    shutil.copy(ROOT / "examples/plugin.py", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", ["README", "scanning", "hiding", "data", "training", "studies", "scaling"]
+)
+def test_the_commands_run(page, cli, workplace):
+    for command in commands(page):
+        if any(word.startswith("cluster.") for word in command):
+            continue
+        if command[0] == "train":
+            command += words(SHORT[command[1]])
+        status, _, messages = cli(*command, *["--dry-run"] * (command[0] == "study"))
+        assert status != 2, (command, messages)
+
+
+@pytest.mark.parametrize("page", ["models", "results", "scaling"])
+def test_the_long_commands_have_valid_settings(page):
+    checked = []
+    for name, preset, *rest in commands(page):
+        if name == "train":
+            checked.append(resolve(preset_settings(preset) | parse_words(rest)))
+        elif name == "study":
+            checked.append(plan(preset, parse_words(rest)))
+    assert checked
+
+
+def test_the_python_and_yaml_examples_run(tmp_path):
     names = {}
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S)), names
-    )
+    exec("\n".join(blocks("python", "python")), names)
     assert names["stegos"].shape == (4, 32, 128)
+    assert blocks("studies", "python")[0] in (ROOT / "examples/plugin.py").read_text()
+    (tmp_path / "a.yaml").write_text(blocks("studies", "yaml")[0])
+    assert len(plan(tmp_path / "a.yaml", {}).cells) == 48
+    (tmp_path / "a.yaml").write_text(blocks("configuration", "yaml")[0])
+    assert resolve(preset_settings(tmp_path / "a.yaml")).stego.method == ["suniward", "hill"]
 
 
 def test_every_key_is_documented():
-    text = (DOCS / "configuration.md").read_text()
+    text = PAGES["configuration"].read_text()
     keys = to_settings(DetectConfig()) | to_settings(HidingConfig())
     assert [key for key in keys if f"`{key}`" not in text] == []
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES.values():
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = Path(page.parent, name or page.name)
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

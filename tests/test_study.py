@@ -4,12 +4,9 @@ import json
 import pytest
 
 import redjax
-from redjax.config import ADDED
-from redjax.detect.catalogue import DETECTORS
 from redjax.report.table import Table, latex, markdown
-from redjax.stego.methods import EMBEDDERS
 from redjax.studies.plan import plan
-from tests.files import ROOT
+from tests.files import ROOT, forget_plugins
 
 PLUGIN = ROOT / "examples/plugin.py"
 STUDY = """
@@ -27,19 +24,6 @@ published:
     "=Mine & 100%": {1.5: 0.125}
     Theirs: {0.02: 0.4}
 """
-
-
-def forget_plugins():
-    for name in ADDED:
-        DETECTORS.pop(name, None)
-        EMBEDDERS.pop(name, None)
-    ADDED.clear()
-
-
-@pytest.fixture(autouse=True)
-def _no_plugins_remain():
-    yield
-    forget_plugins()
 
 
 @pytest.mark.parametrize("budget", ["small", "full"])

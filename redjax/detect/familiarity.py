@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from redjax.data.planes import Plane
+from redjax.detect.models import texture
 from redjax.detect.tiles import network_input, over_tiles
-from redjax.ops.filters import correlate
 
 _NOISE = "its noise or sharpness is unlike the training images' (another source or processing)"
 _COMPRESSION = "its compression history is unlike the training images'"
@@ -35,44 +34,7 @@ _SLACK = 1.2
 
 @jax.jit
 def _describe_tiles(values: Array, table: Array | None) -> Array:
-    x = network_input(values, table)[..., 0]
-    n, side, _ = x.shape
-
-    def difference(field: Array, axis: int) -> Array:
-        return correlate(field, [1, -2, 1], axis)
-
-    def energy(field: Array) -> Array:
-        """Per 8x8 cell."""
-        field = jnp.pad(
-            field, ((0, 0), (0, side - field.shape[1]), (0, side - field.shape[2])), "edge"
-        )
-        return (field**2).reshape(n, side // 8, 8, side // 8, 8).mean((2, 4))
-
-    across, down = difference(x, 2), difference(x, 1)
-    finest = energy(difference(across, 1)) / 36
-    fine, wide, tall = (jnp.log(e + 0.02) for e in (finest, energy(across) / 6, energy(down) / 6))
-    coarse = jnp.log(energy(x[:, 3:, 3:] - x[:, :-3, :-3]) / 2 + 0.02)
-    steps = jnp.minimum(jnp.abs(across), 4).mean(1) + jnp.minimum(jnp.abs(down), 4).mean(2) + 0.05
-    on_grid = np.isin(np.arange(side - 2) % 8, (6, 7))
-    if table is None:
-        history = [jnp.zeros(n)] * 2
-    else:
-        sizes = jnp.abs(values.reshape(n, -1, 8, side // 8, 8)[:, :, :3, :, :3].astype(jnp.int32))
-        ones, twos = ((sizes == k).sum((1, 2, 3, 4)) + 30 for k in (1, 2))
-        history = [jnp.log(table.astype(jnp.float32)).mean((1, 2)), jnp.log(twos / ones)]
-    cells = (1, 2)
-    statistics = [
-        fine.mean(cells),
-        fine.std(cells),
-        ((wide + tall) / 2 - fine).mean(cells),
-        (coarse - (wide + tall) / 2).mean(cells),
-        jnp.abs((wide - tall).mean(cells)),
-        (finest < 1e-4).mean(cells) * (table is None),
-        jnp.zeros(n),
-        jnp.log(steps[:, on_grid].mean(1) / steps[:, ~on_grid].mean(1)),
-        *history,
-    ]
-    return jnp.stack(statistics, -1)
+    return texture.statistics(network_input(values, table), table)
 
 
 def _histogram_gaps(plane: Plane) -> float:
@@ -86,8 +48,7 @@ def _histogram_gaps(plane: Plane) -> float:
 def describe(planes: Sequence[Plane]) -> np.ndarray:
     """The statistics [N, 10] of planes. The first is the log energy of the finest noise."""
     statistics = np.array([tiles.mean(0) for tiles in over_tiles(_describe_tiles, planes)])
-    statistics[:, 6] = [_histogram_gaps(plane) for plane in planes]
-    return statistics
+    return np.insert(statistics, 6, [_histogram_gaps(plane) for plane in planes], 1)
 
 
 def _offsets(statistics: np.ndarray, familiar: dict[str, Any]) -> np.ndarray:

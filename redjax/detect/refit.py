@@ -13,16 +13,16 @@ from redjax.data.cache import Item
 from redjax.data.dataset import Dataset, sample
 from redjax.detect.config import DetectConfig
 from redjax.detect.scoring import plane_features
-from redjax.detect.versions import cover_planes, stego_planes
+from redjax.detect.versions import stego_planes
 from redjax.engine.task import Variables
 from redjax.parallel import prefetch
 from redjax.progress import Progress
 
 _IMAGES = 4000
 # A hidden layer is the mean of several fits from different starts, with this L2 penalty.
-_FITS, _UNITS, _PENALTY, _ITERATIONS = 6, 32, 5.0, 300
+_FITS, _UNITS, _PENALTY, _ITERATIONS = 6, 32, 12.0, 400
 # Whitening leaves alone the directions in which the standardised features vary less than this.
-_LEAST_VARIANCE = 0.05
+_LEAST_VARIANCE = 0.03
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
@@ -65,13 +65,10 @@ def refit(
 
     def features(item: Item) -> np.ndarray:
         number = zlib.crc32(item.digest.encode()) % item.length
-        if not config.containers:  # Only a container needs the image's other planes.
-            item, number = item._replace(first=item.first + number, length=1), 0
-        images = [
-            cover_planes(dataset, item),
-            *(stego_planes(config, dataset, item, d) for d in range(draws)),
-        ]
-        return plane_features(network, variables, [planes[number] for planes in images])
+        stegos = [stego_planes(config, dataset, item, draw, [number])[0] for draw in range(draws)]
+        return plane_features(
+            network, variables, [dataset.cache.plane(item.first + number), *stegos]
+        )
 
     items, rows = sample(items, _IMAGES), []
     with Progress("refitting", len(items)) as progress:
@@ -79,6 +76,8 @@ def refit(
             rows.append(row)
             progress.advance()
     x, labels = np.vstack(rows).astype(float), np.tile([0] + [1] * draws, len(rows))
+    if not config.refit_hidden:  # Within one source, the texture only adds noise.
+        x = x[:, : len(variables["params"]["classify"]["kernel"])]
     mean, spread = x.mean(0), x.std(0) + 0.01 * x.std(0).mean() + 1e-12
     fit = _hidden if config.refit_hidden else _linear
     (kernel, bias), *rest = fit((x - mean) / spread, labels, np.where(labels, 1 / draws, 1))

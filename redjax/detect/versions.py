@@ -2,6 +2,7 @@
 
 import itertools
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -37,18 +38,24 @@ def cover_planes(dataset: Dataset, item: Item) -> list[Plane]:
     return [dataset.cache.plane(number) for number in item.planes]
 
 
-def stego_planes(config: DetectConfig, dataset: Dataset, item: Item, draw: int = 0) -> list[Plane]:
-    """One stego image. It depends on the cover's pixels, and not on its name or place."""
+def stego_planes(
+    config: DetectConfig, dataset: Dataset, item: Item, draw: int = 0, only: Sequence[int] = ()
+) -> list[Plane]:
+    """One stego image, or `only` some of its planes. It depends on the cover's pixels alone."""
+    only, cache = only or range(item.length), dataset.cache
     if dataset.paired:
-        return [dataset.cache.plane(number, stego=True) for number in item.planes]
+        return [cache.plane(item.first + number, stego=True) for number in only]
     recipes = list(itertools.product(config.stego.method, config.stego.payload))
     random = np.random.default_rng([config.seed, zlib.crc32(item.digest.encode())])
     order = random.permutation(len(recipes))
     if random.random(draw + 1)[-1] < config.containers:
-        return container_planes(dataset, item, draw)
+        planes = container_planes(dataset, item, draw)
+        return [planes[number] for number in only]
     method, payload = recipes[order[draw % len(recipes)]]
-    identity, planes = (config.seed, item.digest, draw), enumerate(cover_planes(dataset, item))
-    return [embed_plane(EMBEDDERS[method], p, payload, identity, n)[0] for n, p in planes]
+    embedder, identity = EMBEDDERS[method], (config.seed, item.digest, draw)
+    return [
+        embed_plane(embedder, cache.plane(item.first + n), payload, identity, n)[0] for n in only
+    ]
 
 
 def versions(config: DetectConfig, dataset: Dataset, item: Item) -> list[list[Plane]]:

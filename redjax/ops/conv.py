@@ -55,7 +55,7 @@ def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
     """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
     n, h, w, _ = x.shape
     size, _, _, outputs = kernel.shape
-    pack = 4 if outputs <= _NARROW_CHANNELS and on_tuned_path() else 1
+    pack = (8 if outputs <= 4 else 4) if outputs <= _NARROW_CHANNELS and on_tuned_path() else 1
     width, extra = w - size + 1, -(size + pack - 1) % pack
     shifted = [
         jnp.pad(kernel, ((0, 0), (k, pack - 1 - k + extra), (0, 0), (0, 0))) for k in range(pack)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from redjax.detect.models import texture
 from redjax.detect.models.base import Network, mean_and_variance
 from redjax.detect.models.layers import whole_blocks
 from redjax.hiding.modules import Conv, pixel_shuffle
@@ -63,10 +64,10 @@ def _squash(x: Array) -> Array:
 class REDNetLite(Network):
     """Tells cover from stego, and where the changes are. It has no batch norm.
 
-    It sows `features` [N, C]; `kinds` [N, 1 + heads], the logits of cover and of each kind of
-    stego, which are a linear function of them; and `changes` [N, H, W, 3], the logits that each
-    pixel or coefficient changed by -1, 0 and +1. Layers in the `refit` collection, which are
-    fitted to whole images after training, take the place of `kinds`.
+    It sows `kinds` [N, 1 + heads], the logits of cover and of each kind of stego; `changes`
+    [N, H, W, 3], the logits that each pixel or coefficient changed by -1, 0 and +1; and `features`
+    [N, C], its last layer's inputs and then the image's texture. Layers in the `refit` collection,
+    fitted to those on whole images after training, take the place of `kinds`.
 
     Attributes:
         heads: The kinds of stego. Embedders whose traces point opposite ways need one each.
@@ -182,9 +183,13 @@ class REDNetLite(Network):
         x = nn.relu(x + self._layer("around", x, 64, 3))
         features = nn.relu(self._layer("evidence", x, 128)).mean((1, 2), jnp.float32)
         features = jnp.log(features + 0.01) + 2  # So that a few strong edges cannot dominate.
-        self.sow("intermediates", "features", features)
+        # What noise is suspect depends on the source. A fit would learn JPEG spectra by heart.
+        source = [texture.statistics(images, table)]
+        source += [texture.spectrum(images)] if table is None else []
+        described = jnp.concatenate([features, *source], -1)
+        self.sow("intermediates", "features", described)
         if "refit" in self.variables:
-            odds = features
+            odds = described[:, : len(self.variables["refit"]["layer0"]["kernel"])]
             for number, (_, layer) in enumerate(sorted(self.variables["refit"].items())):
                 odds = jnp.tanh(odds) if number else odds
                 odds = jnp.dot(odds, layer["kernel"], precision="highest") + layer["bias"]
