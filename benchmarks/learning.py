@@ -23,7 +23,7 @@ from redjax.data.dataset import Dataset, shuffled
 from redjax.detect.metrics import errors
 
 PAIRS = 8
-SHORT_RUN = "steps=400", "validate_every=400", "refit=false"
+SHORT_RUN = "steps=400", "validate_every=400", "refit=false", "calibrate=false"
 
 
 def time_lite(folder):
@@ -32,7 +32,7 @@ def time_lite(folder):
         command = "train", "rednet_lite", f"data.path={folder}", f"out={run}", *SHORT_RUN
         python("-m", "redjax", *command, environment={"REDJAX_CACHE": scratch})
         seconds = time.perf_counter() - start
-        # Calibration and plots follow the validation, and are not part of learning.
+        # The checkpoint and plots follow the validation, and are not part of learning.
         seconds -= time.time() - (run / "metrics.jsonl").stat().st_mtime
         return seconds, redjax.load(run).description["validation"]["p_e"]
 

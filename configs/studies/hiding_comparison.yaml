@@ -19,8 +19,8 @@ small:
     crop: 32
     batch_size: 16
     model.width: 16
-    steps: 1200
-    validate_every: 300
+    steps: 800
+    validate_every: 400
     val_images: 16
   models:
     Baluja: {preset: baluja, model.width: 5}

@@ -18,6 +18,6 @@ small:
     crop: 32
     batch_size: 16
     model.width: 16
-    steps: 1200
-    validate_every: 300
+    steps: 800
+    validate_every: 400
     val_images: 16

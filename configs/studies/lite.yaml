@@ -14,4 +14,6 @@ models:
   rednet_lite: {}
 small:
   settings:
-    steps: 5000
+    steps: 4000
+    val_images: 50
+    data.limit: 500
