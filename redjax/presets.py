@@ -53,7 +53,7 @@ def preset_settings(preset: str | Path, inside: tuple[Path, ...] = ()) -> Settin
         raise ValueError(f"{path} is its own base")
     settings = flatten(read_yaml(path))
     base = settings.pop("base", None)
-    return (preset_settings(base, (*inside, path)) if base else {}) | settings
+    return (preset_settings(str(base), (*inside, path)) if base is not None else {}) | settings
 
 
 def resolve(settings: Mapping[str, Any]) -> Any:

@@ -69,7 +69,7 @@ def test_the_long_commands_have_valid_settings(page):
         if name == "train":
             checked.append(resolve(preset_settings(preset) | parse_words(rest)))
         elif name == "study":
-            checked.append(plan(preset, parse_words(rest)))
+            checked += [cell.scored for cell in plan(preset, parse_words(rest)).cells]
     assert checked
 
 
@@ -79,7 +79,7 @@ def test_the_python_and_yaml_examples_run(tmp_path):
     assert names["stegos"].shape == (4, 32, 128)
     assert blocks("studies", "python")[0] in (ROOT / "examples/plugin.py").read_text()
     (tmp_path / "a.yaml").write_text(blocks("studies", "yaml")[0])
-    assert len(plan(tmp_path / "a.yaml", {}).cells) == 48
+    assert len([cell.scored for cell in plan(tmp_path / "a.yaml", {}).cells]) == 48
     (tmp_path / "a.yaml").write_text(blocks("configuration", "yaml")[0])
     assert resolve(preset_settings(tmp_path / "a.yaml")).stego.method == ["suniward", "hill"]
 

@@ -19,6 +19,7 @@ settings: {steps: 60, crop: 32, calibrate: false, optimizer.learning_rate: 0.05}
 models:
   "=Mine & 100%": {model.name: tiny}
   Too large: {model.name: tiny, crop: 128}
+  Mistyped: {model.name: tinny}
 published:
   p_e:
     "=Mine & 100%": {1.5: 0.125}
@@ -32,7 +33,7 @@ def test_every_preset_plans(budget):
     assert len(paths) == 10
     for path in paths:
         study = plan(path.stem, {"budget": budget})
-        assert study.cells
+        assert all(cell.scored for cell in study.cells)
         assert {metric for metric, _, _ in study.published} <= set(study.grid.metrics)
 
 
@@ -42,7 +43,9 @@ def test_a_study_of_a_plugin_outlives_a_failed_cell_and_resumes(cli, covers, tmp
     command = "study", tmp_path / "mine.yaml", f"data.path={covers}", f"out={out}"
     assert "--plugin" in cli(*command)[2]
     command += "--plugin", PLUGIN
-    assert "8 of 8 cells are left" in cli(*command, "--dry-run")[2]
+    messages = cli(*command, "--dry-run")[2]
+    assert "Did you mean tiny?" in messages
+    assert "8 of 12 cells are left" in messages
     assert not out.exists()
 
     status, output, messages = cli(*command)
@@ -61,7 +64,7 @@ def test_a_study_of_a_plugin_outlives_a_failed_cell_and_resumes(cli, covers, tmp
     assert len(models) == 2
     _, again, messages = cli(*command)
     assert again == output
-    assert "4 of 8 cells are left" in messages
+    assert "4 of 12 cells are left" in messages
     assert "validation" not in messages
 
     forget_plugins()

@@ -1,17 +1,14 @@
 """A rough estimate of a study's time, from its arithmetic and this machine's matrix rate."""
 
-import functools
 from typing import Any
 
 from redjax.bench.cases import image_gigaflops
 from redjax.bench.measure import matrix_rate
-from redjax.config import to_settings
 from redjax.data.dataset import Dataset
 from redjax.detect.evaluation import open_dataset
 from redjax.detect.features.detectors import FeatureDetector
 from redjax.hiding.direct import Direct
 from redjax.hiding.evaluation import ROWS
-from redjax.presets import resolve
 from redjax.studies.plan import Cell
 
 # The share of the matrix rate that a network reaches, and the work for each 256 px image that is
@@ -37,7 +34,7 @@ def _gigaflops(cell: Cell, training: bool) -> float:
         validating = 2 * _images(config, "val") * -(-config.steps // config.validate_every)
         validating *= crop_share / 3 if config.task == "hiding" else 1
         return each * (3 * config.steps * config.batch_size * crop_share + validating)
-    scored = resolve(to_settings(config) | cell.scoring)
+    scored = cell.scored
     if config.task == "detect":
         return each * _images(scored, "test") * (1 + scored.stego.draws)
     attacks = sum(len(strengths) for _, strengths in ROWS.values())
@@ -50,9 +47,7 @@ def _gigaflops(cell: Cell, training: bool) -> float:
     )
 
 
-def seconds(to_train: list[Cell], to_score: list[Cell]) -> float:
-    """It is good to within a factor of about two."""
-    work = sum(map(functools.partial(_gigaflops, training=True), to_train))
-    work += sum(map(functools.partial(_gigaflops, training=False), to_score))
-    waiting = _COMPILING_SECONDS * len(to_train) + _SCORING_SECONDS * len(to_score)
-    return work / (_EFFICIENCY * matrix_rate("float32")) + waiting
+def seconds(cell: Cell, training: bool) -> float:
+    """To train a cell's model, or to score it. It is good to within a factor of about two."""
+    waiting = _COMPILING_SECONDS if training else _SCORING_SECONDS
+    return waiting + _gigaflops(cell, training) / (_EFFICIENCY * matrix_rate("float32"))

@@ -1,11 +1,12 @@
 """A study's file, and the cells that it asks for."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from redjax.config import ADDED, Settings, build, choose, flatten, read_yaml, require, to_settings
 from redjax.data.cache import digest
@@ -37,12 +38,12 @@ class Grid:
             require(bool(getattr(self, key)), key, getattr(self, key), "given")
 
 
-class Cell(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Cell:
     """One model, scored once. Cells that differ only in `scoring` share their training.
 
     Attributes:
         source: The settings that train it, or the name of a model that is trained already.
-        config: Its resolved config.
         scoring: The settings over those for its evaluation.
     """
 
@@ -51,10 +52,19 @@ class Cell(NamedTuple):
     payload: float | None
     seed: int
     source: Settings | str
-    config: Any
     scoring: Settings
 
-    @property
+    @functools.cached_property
+    def config(self) -> Any:
+        """Of its training. It raises `ValueError` if the cell is impossible."""
+        return load(self.source).config if isinstance(self.source, str) else resolve(self.source)
+
+    @functools.cached_property
+    def scored(self) -> Any:
+        """The config of its evaluation."""
+        return resolve(to_settings(self.config) | self.scoring)
+
+    @functools.cached_property
     def name(self) -> str:
         """Of its run folder."""
         settings = to_settings(self.config)
@@ -111,7 +121,6 @@ def _published(tree: Any) -> dict[tuple[str, str, float | None], float]:
 
 def _cells(grid: Grid, label: str, own: Settings, scoring: Settings) -> list[Cell]:
     trained, preset = own.pop("load", None), own.pop("preset", grid.preset)
-    base = to_settings(load(trained).config) if trained else preset_settings(preset) | own
     if trained:  # It is scored on the study's images, as they are named there.
         scoring = {k: value for k, value in own.items() if k.startswith("data.")} | scoring
     cells = []
@@ -119,14 +128,9 @@ def _cells(grid: Grid, label: str, own: Settings, scoring: Settings) -> list[Cel
     for embedder, payload, seed in itertools.product(*axes):
         point = {"stego.method": embedder, "stego.payload": payload, "seed": seed}
         point = {key: value for key, value in point.items() if value is not None}
-        training = base if trained else base | point
-        if grid.train_payloads and not trained:
-            training["stego.payload"] = grid.train_payloads
-        config = resolve(training)
-        resolve(training | point | scoring)
-        cells.append(
-            Cell(label, embedder, payload, seed, trained or training, config, point | scoring)
-        )
+        mixed = {"stego.payload": grid.train_payloads} if grid.train_payloads else {}
+        source = trained or preset_settings(preset) | own | point | mixed
+        cells.append(Cell(label, embedder, payload, seed, source, point | scoring))
     return cells
 
 

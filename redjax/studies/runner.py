@@ -10,11 +10,11 @@ from typing import Any
 
 from redjax import api
 from redjax.bench.cases import benchmark
-from redjax.config import ADDED, choose, flatten, to_settings
+from redjax.config import ADDED, choose, flatten
 from redjax.data.cache import digest
 from redjax.data.sources import list_entries
+from redjax.engine.run import Run
 from redjax.io.files import sole_writer, write_atomically
-from redjax.presets import resolve
 from redjax.studies import estimate
 from redjax.studies.plan import Cell, Study, plan
 from redjax.studies.tables import Outcome, write_outputs
@@ -22,6 +22,7 @@ from redjax.studies.tables import Outcome, write_outputs
 log = logging.getLogger(__name__)
 
 _MARK = ".redjax-study"
+_BENCHMARK_SECONDS = 10.0
 
 
 def _run_folder(study: Study, cell: Cell) -> Path:
@@ -30,7 +31,7 @@ def _run_folder(study: Study, cell: Cell) -> Path:
 
 def _result_path(study: Study, cell: Cell) -> Path:
     """Named by all that decides the result, the images included."""
-    scored = resolve(to_settings(cell.config) | cell.scoring)
+    scored = cell.scored
     parts = [study.grid.measure, scored, ADDED.get(cell.embedder or "")]
     if study.grid.measure == "results":
         sources = [scored.data] if isinstance(cell.source, str) else [cell.config.data, scored.data]
@@ -49,8 +50,9 @@ def _measure(study: Study, cell: Cell) -> dict[str, Any]:
     return api.evaluate(api.train(model | {"out": run}), cell.scoring)
 
 
-def _outcome(study: Study, cell: Cell, path: Path) -> Outcome:
+def _outcome(study: Study, cell: Cell) -> Outcome:
     try:
+        path = _result_path(study, cell)
         if not path.exists():
             log.info("running %s", cell)
             write_atomically(path, json.dumps(_measure(study, cell)).encode())
@@ -63,18 +65,30 @@ def _outcome(study: Study, cell: Cell, path: Path) -> Outcome:
         return Outcome(cell, {}, str(error) or type(error).__name__)
 
 
-def _announce(study: Study, waiting: list[Cell]) -> float:
-    to_train: dict[Path, Cell] = {}
-    for cell in waiting:
-        run = _run_folder(study, cell)
-        if not isinstance(cell.source, str) and not (run / "plots" / "training.png").exists():
-            to_train[run] = cell
-    seconds = 15.0 * len(waiting)
-    if study.grid.measure == "results":
-        seconds = estimate.seconds(list(to_train.values()), waiting)
+def _announce(study: Study) -> float:
+    """Say which cells are impossible, and how long the others will take."""
+    trainings, scorings, faults = {}, [], []
+    for cell in study.cells:
+        try:
+            if _result_path(study, cell).exists():
+                continue
+            if study.grid.measure == "complexity":
+                scorings.append(_BENCHMARK_SECONDS)
+                continue
+            run = Run(_run_folder(study, cell))
+            if not isinstance(cell.source, str) and not any(run.plots.glob("*")):
+                trainings[run.folder] = estimate.seconds(cell, training=True)
+            scorings.append(estimate.seconds(cell, training=False))
+        except Exception as error:  # A plugin's network may raise anything.
+            faults.append((cell, error))
+    if len(faults) == len(study.cells):
+        raise faults[0][1]
+    for cell, fault in faults:
+        log.warning("%s will fail: %s", cell, fault)
+    seconds = sum(trainings.values()) + sum(scorings)
     message = "%d of %d cells are left, at the %s budget: roughly %s"
     time = datetime.timedelta(seconds=round(seconds))
-    log.info(message, len(waiting), len(study.cells), study.grid.budget, time)
+    log.info(message, len(scorings), len(study.cells), study.grid.budget, time)
     return seconds
 
 
@@ -107,12 +121,11 @@ def study(
         table, the `files` written, and each cell that `failed`, with its cause.
     """
     planned = plan(name, settings or {})
-    cells = [(cell, _result_path(planned, cell)) for cell in planned.cells]
-    seconds = _announce(planned, [cell for cell, path in cells if not path.exists()])
+    seconds = _announce(planned)
     if dry_run:
         return {"estimated_seconds": seconds}
     with _own_folder(planned.folder, force):
-        outcomes = [_outcome(planned, cell, path) for cell, path in cells]
+        outcomes = [_outcome(planned, cell) for cell in planned.cells]
         outputs = write_outputs(planned, outcomes)
     failed = {str(outcome.cell): outcome.error for outcome in outcomes if outcome.error}
     return {"estimated_seconds": seconds, **outputs, "failed": failed}

@@ -143,7 +143,7 @@ class REDNetLite(Network):
         def strip(module: REDNetLite, _: None, top: Array) -> tuple[None, list[Array]]:
             heights = zip((padded, images, cost), (_STRIP + _SIZE - 1, _STRIP, _STRIP), strict=True)
             parts = [lax.dynamic_slice_in_dim(x, top, height, 1) for x, height in heights]
-            return None, module._cells(*parts, table)
+            return None, module._cells(parts[0], parts[1], parts[2], table)
 
         scan = nn.scan(
             strip,
