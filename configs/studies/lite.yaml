@@ -12,6 +12,7 @@ settings:
 models:
   maxSRMd2: {model.name: maxsrmd2, stego.draws: 1}
   rednet_lite: {}
+  xray: {load: xray}
 small:
   settings:
     steps: 4000
