@@ -15,7 +15,9 @@ import pytest
 import redjax
 from redjax.data import samples
 from redjax.data.planes import Plane
+from redjax.detect.hiding_places import container_header
 from redjax.detect.scoring import change_map
+from redjax.io.image import Image
 from tests.files import dicom, save, save_dicom, words
 
 
@@ -72,6 +74,19 @@ def test_jpeg_files_and_our_own_containers_are_found(tmp_path):
     )
     save(tmp_path / "c.png", redjax.hide(picture, picture[::-1], key="unknown"))
     assert [name for name, v in verdicts(tmp_path).items() if v == "stego"] == ["c.png", "b.jpg"]
+    assert verdicts(tmp_path / "a.jpg") == {"a.jpg": "clean"}
+
+
+@pytest.mark.parametrize("quality", [None, 90, 97, 98, 99, 100])
+def test_a_containers_header_is_seen_without_the_key_and_jpeg_steps_are_not_one(quality):
+    picture = samples.picture("astronaut.png", colour=True)[:256, :256]
+    if quality:
+        file = io.BytesIO()
+        PIL.Image.fromarray(picture).save(file, "JPEG", quality=quality, subsampling=0)
+        picture = np.array(PIL.Image.open(file))
+    container = redjax.hide(picture, picture[::-1], key=str(quality))
+    found = [container_header(Image("png", [x], 8, 3)) for x in (picture, container)]
+    assert [bool(reason) for reason in found] == [False, True]
 
 
 def test_a_white_image_a_screenshot_and_a_phone_photo_are_never_stego(tmp_path):

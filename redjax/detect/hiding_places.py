@@ -1,9 +1,11 @@
-"""The easy hiding places, which need no statistics. Each check gives what it found, or None."""
+"""The easy hiding places, which need no model. Each check gives what it found, or None."""
 
 import re
 
 import numpy as np
 
+from redjax.hiding import blocks
+from redjax.hiding.profiles import PROFILES
 from redjax.io import formats, jpeg, png
 from redjax.io.image import Image, ImageError
 
@@ -19,6 +21,8 @@ _EXECUTABLES = {
 # In random bits three quarters do.
 _DRAWN = 0.9
 _FEWEST_MARKS = 24
+# A container's header is looked for in a central square of at most so many blocks a side.
+_HEADER_BLOCKS = 64
 
 
 def executable_preamble(data: bytes) -> str | None:
@@ -114,3 +118,27 @@ def opaque_alpha(image: Image) -> str | None:
         if nearly_opaque and any(_holds_data(alpha >> bit & 1 == 1) for bit in range(4)):
             return "the alpha plane looks opaque, but its low bits hold data"
     return None
+
+
+def container_header(image: Image) -> str | None:
+    """`dra` leaves its header's modes near zero or at plus or minus one size, whatever the key.
+
+    In a photograph, small values are the more common the smaller they are.
+    """
+    frame, profile = image.frames[0], PROFILES["dra"]
+    if image.lossy or image.bits != 8 or image.channels != 3 or min(frame.shape[:2]) < 128:
+        return None
+    grid = np.array(frame.shape[:2]) // 8
+    rows, columns = 8 * np.minimum(grid, _HEADER_BLOCKS)
+    top, left = 8 * (np.maximum(grid - _HEADER_BLOCKS, 0) // 2)
+    square = frame[top : top + rows, left : left + columns, :3].astype(np.float32)
+    samples = blocks.split(square).reshape(-1, blocks.MODES)  # type: ignore[arg-type]
+    values = samples @ blocks.BASIS[list(profile.header)].T / profile.amplitude
+
+    def share(low: float, high: float, x: np.ndarray = values) -> np.ndarray:
+        return ((x > low) & (x < high)).mean(0)
+
+    chips = np.minimum(share(0.8, 1.2), share(-1.2, -0.8))
+    strays = share(0.55, 0.75, np.abs(values)) + share(1.3, np.inf, np.abs(values))
+    found = np.all((chips > 0.04) & (strays < 0.7 * chips))
+    return "it holds the header of a container that redjax hide wrote" if found else None

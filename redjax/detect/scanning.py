@@ -123,7 +123,8 @@ class Scanner:
         try:
             image = formats.decode(data)
             found = hiding_places.trailing_data(data) or hiding_places.unused_bits(image)
-            if found := found or hiding_places.opaque_alpha(image):
+            found = found or hiding_places.opaque_alpha(image)
+            if found := found or hiding_places.container_header(image):
                 return "stego", CERTAIN, found
             return self._by_network(data, image)
         except _UnsureError as doubt:
