@@ -26,9 +26,9 @@ CASES = [
     *(Case("hide and reveal", *s) for s in ((128, 1), (333, 1), (2048, 1))),
     Case("srm", 256, 1),
     Case("dctr", 256, 1),
-    Case("train rednet", 64, 16),
+    Case("train rednet", 256, 8),
 ]
-TRAINING_STEPS = 60
+TRAINING_STEPS = 9
 
 
 def write_inputs(case, folder):
@@ -56,7 +56,16 @@ def commands(case, folder, out):
             ["hide", first, first, "-o", hidden],
             ["reveal", hidden, "-o", out / "secret.png"],
         ],
-        "train rednet": [["train", "rednet", *training, "log_every=10"]],
+        "train rednet": [
+            [
+                "train",
+                "rednet",
+                *training,
+                f"crop={case.size}",
+                f"batch_size={case.batch}",
+                "log_every=3",
+            ]
+        ],
     }.get(case.feature, [])
 
 

@@ -54,8 +54,11 @@ class REDNet(nn.Module):
 
     def forward(self, images):
         # The Haar detail bands, synthesised, are the image less its 2x2 block means.
-        block_means = functional.interpolate(functional.avg_pool2d(images, 2), scale_factor=2)
-        x = functional.instance_norm(2 * images - block_means)
+        means = functional.avg_pool2d(images, 2, ceil_mode=True)
+        means = functional.interpolate(means, scale_factor=2)[
+            ..., : images.shape[2], : images.shape[3]
+        ]
+        x = functional.instance_norm(2 * images - means)
         x = self.enhance2(self.enhance1(x).relu_()).relu_()
         for block in range(1, 6):
             x = x + getattr(self, f"extract{block}")(x)

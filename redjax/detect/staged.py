@@ -52,7 +52,7 @@ def _spans(length: int, halo: int, level: int) -> list[_Span]:
 def _tiles(
     function: Callable, arrays: list[np.ndarray], halo: int, level: int, mode: Any
 ) -> Iterator[tuple[tuple[_Span, ...], Any]]:
-    """`function` of each tile of `arrays` [H, W, C], its extent and its weights in a mean."""
+    """`function` of each tile of `arrays` [H, W, C], its extent if cut, and its mean's weights."""
     shape = arrays[0].shape[:2]
 
     def run(spans: tuple[_Span, ...]) -> tuple[tuple[_Span, ...], Any]:
@@ -64,9 +64,9 @@ def _tiles(
             np.isin(s.start + np.arange(s.side), np.r_[s.own]).astype(np.float32) / length
             for s, length in zip(spans, shape, strict=True)
         )
-        return spans, jax.device_get(function(tiles, extent, weights))
+        return spans, jax.device_get(function(tiles, extent if np.any(padding) else None, weights))
 
-    return prefetch(run, itertools.product(*(_spans(n, halo, level) for n in shape)), workers=2)
+    return prefetch(run, itertools.product(*(_spans(n, halo, level) for n in shape)), workers=3)
 
 
 def _joined(tiles: Iterator[tuple[tuple[_Span, ...], Any]], shape: Any, step: int) -> list[Any]:
@@ -97,7 +97,7 @@ def _stage(
     variables: Variables,
     means: Array,
     tiles: list[Array],
-    extent: Array,
+    extent: Array | None,
     weights: tuple[Array, Array],
 ) -> Any:
     def run(bound: REDNet) -> Any:

@@ -11,11 +11,13 @@ from jax import Array
 
 from redjax.data.planes import Plane
 from redjax.ops import dct
+from redjax.parallel import prefetch
 
 TILE = 256
 _SIDES = (32, 64, 128, 160, TILE)
 # Tiles waste their borders, as if they were this much larger.
 _BORDER = 24
+_MOST_SMALL_TILES = 8
 
 
 @functools.lru_cache(maxsize=64)
@@ -57,22 +59,34 @@ def over_tiles(
     """For each plane, the results [tiles, ...] of `function` on its tiles.
 
     `function` takes tiles [N, S, S], their tables or None, and their planes' rows of `extras`.
-    N is `batch`, or 1 for the tiles that are left over.
+    N is `batch`, or more for small tiles, or 1 for the tiles that are left over.
     """
     alike = collections.defaultdict(list)
     for number, plane in enumerate(planes):
         for place in places(plane.values.shape, smallest):
             tile = plane.values[place]
             alike[tile.shape, tile.dtype, plane.table is None].append((number, tile))
+    groups = []
+    for (shape, _, _), tiles in alike.items():
+        count = batch * min((TILE // shape[0]) ** 2, _MOST_SMALL_TILES)
+        whole = len(tiles) // count * count
+        groups += [tiles[at : at + count] for at in range(0, whole, count)]
+        groups += [[tile] for tile in tiles[whole:]]
+    device = jax.default_device.value
+
+    def run(group: list[tuple[int, np.ndarray]]) -> np.ndarray:
+        numbers = [number for number, _ in group]
+        tables = [planes[number].table for number in numbers]
+        values, table = (
+            np.stack([tile for _, tile in group]),
+            None if tables[0] is None else np.array(tables),
+        )
+        with jax.default_device(device):
+            return np.asarray(function(values, table, *(extra[numbers] for extra in extras)))
+
     results: list[list[np.ndarray]] = [[] for _ in planes]
-    for (_, _, spatial), tiles in alike.items():
-        whole = len(tiles) // batch * batch
-        groups = [tiles[at : at + batch] for at in range(0, whole, batch)]
-        for group in groups + [[tile] for tile in tiles[whole:]]:
-            numbers = [number for number, _ in group]
-            tables = None if spatial else np.array([planes[number].table for number in numbers])
-            values = np.stack([tile for _, tile in group])
-            outputs = np.asarray(function(values, tables, *(extra[numbers] for extra in extras)))
-            for number, output in zip(numbers, outputs, strict=True):
-                results[number].append(output)
+    outputs = prefetch(run, groups, workers=3) if len(groups) > 1 else map(run, groups)
+    for group, output in zip(groups, outputs, strict=True):
+        for (number, _), row in zip(group, output, strict=True):
+            results[number].append(row)
     return [np.array(rows) for rows in results]
