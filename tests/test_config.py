@@ -27,7 +27,7 @@ def test_the_paper_preset_is_the_papers_recipe():
     [
         (["rednett"], "Did you mean rednet?"),
         (["rednet", "stego.paylod=0.4"], "Did you mean stego.payload?"),
-        (["rednet", "payload=0.4"], "Did you mean stego.payload?"),
+        (["rednet", "payload=0.4"], "or stego.payload?"),
         (["rednet", "stego.method=s-uniward"], "Did you mean suniward?"),
         (["rednet", "precision=bfloat"], "Did you mean bfloat16?"),
         (["rednet", "stego.payload=4"], "at most 1.58"),

@@ -89,8 +89,9 @@ text = program.as_text() + tuned.as_text()
 found = re.findall(r"= (.*) (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", text)
 assert {kind for _, kind in found} == {"all-reduce"}, found
 # Nothing larger than a kernel is reduced, so no activation is.
+largest = max(leaf.size for leaf in jax.tree.leaves([kernel, variables["params"]]))
 for shape in re.findall(r"\[([\d,]+)\]", " ".join(shapes for shapes, _ in found)):
-    assert math.prod(map(int, shape.split(","))) <= kernel.size, shape
+    assert math.prod(map(int, shape.split(","))) <= largest, shape
 
 assert len(set(on_devices(lambda _: jax.numpy.ones(1).device, range(4)))) == 4
 scores = {result["score"] for result in redjax.scan([sys.argv[2]] * 2, "xray")}

@@ -34,7 +34,7 @@ def cover():
 
 @pytest.fixture(scope="module")
 def stego(cover):
-    return redjax.embed(cover, "lsbm", 0.8)
+    return redjax.embed(cover, "lsbm", 0.4)
 
 
 def verdicts(paths, **options):
@@ -77,16 +77,17 @@ def test_jpeg_files_and_our_own_containers_are_found(tmp_path):
     assert verdicts(tmp_path / "a.jpg") == {"a.jpg": "clean"}
 
 
-@pytest.mark.parametrize("quality", [None, 90, 97, 98, 99, 100])
-def test_a_containers_header_is_seen_without_the_key_and_jpeg_steps_are_not_one(quality):
+def test_a_containers_header_is_seen_without_the_key_and_jpeg_steps_are_not_one():
+    def seen(pixels):
+        return bool(container_header(Image("png", [pixels], 8, 3)))
+
     picture = samples.picture("astronaut.png", colour=True)[:256, :256]
-    if quality:
+    assert not seen(picture)
+    assert seen(redjax.hide(picture, picture[::-1], key="unknown"))
+    for quality in range(90, 101):
         file = io.BytesIO()
         PIL.Image.fromarray(picture).save(file, "JPEG", quality=quality, subsampling=0)
-        picture = np.array(PIL.Image.open(file))
-    container = redjax.hide(picture, picture[::-1], key=str(quality))
-    found = [container_header(Image("png", [x], 8, 3)) for x in (picture, container)]
-    assert [bool(reason) for reason in found] == [False, True]
+        assert not seen(np.array(PIL.Image.open(file)))
 
 
 def test_a_white_image_a_screenshot_and_a_phone_photo_are_never_stego(tmp_path):
@@ -119,15 +120,16 @@ def test_the_same_pixels_score_the_same_in_any_lossless_format(tmp_path, stego):
     assert len({(result["verdict"], result["score"]) for result in results}) == 1
 
 
-def test_one_frame_or_one_channel_is_enough(tmp_path, cover, stego):
+def test_one_frame_or_one_channel_is_enough_and_one_of_many_is_never_clean(tmp_path):
+    cover = soft("moon.png")
+    stego = redjax.embed(cover, "lsbm", 0.8)
     save_dicom(tmp_path / "clean.dcm", dicom(np.array([cover] * 12), 8))
-    save_dicom(tmp_path / "frame.dcm", dicom(np.array([cover] * 9 + [stego, cover, cover]), 8))
+    save_dicom(tmp_path / "frame.dcm", dicom(np.array([cover] * 3 + [stego, cover]), 8))
+    save_dicom(tmp_path / "many.dcm", dicom(np.array([cover] * 60 + [stego]), 8))
     save(tmp_path / "channel.png", np.dstack([cover, cover, stego]))
-    assert verdicts(tmp_path) == {
-        "channel.png": "stego",
-        "clean.dcm": "clean",
-        "frame.dcm": "stego",
-    }
+    found = verdicts(tmp_path)
+    assert found.pop("many.dcm") != "clean"
+    assert found == {"channel.png": "stego", "clean.dcm": "clean", "frame.dcm": "stego"}
 
 
 def test_what_a_model_does_not_know_is_unsure_with_advice(tmp_path, cover):

@@ -26,6 +26,7 @@ CERTAIN = 1e6
 # A file is clean only if all but this share of its frames and channels could be judged.
 _UNJUDGED_SHARE = 0.1
 _FIT_A_SITE = "To judge such files, fit a model to clean ones: redjax train site data.path=FOLDER"
+_ONE_OF_MANY = "too weak to rule out chance among so many. Scan it by itself, or inspect it by hand"
 _BY_HAND = "Inspect it by hand"
 _TOO_WEAK = (
     "nothing found, but the model misses most stego images like this. "
@@ -111,6 +112,10 @@ class Scanner:
             return "stego", score, f"signs of embedding{where} (threshold {threshold:.2f})"
         if judged.mean() < 1 - _UNJUDGED_SHARE or scoring.pooled(scores) > threshold:
             return "unsure", score, f"{next(filter(None, doubts))}. {_FIT_A_SITE}"
+        # A frame that would be flagged by itself may be outweighed by many others.
+        if scores.max() > threshold + np.log(max(len(planes) / len(image.frames), 1)):
+            plane = f"plane {scores.argmax() + 1} of {len(planes)}"
+            return "unsure", score, f"{plane} shows signs of embedding, {_ONE_OF_MANY}"
         reach = calibration.reach(statistics[0, 0])
         if calibration.detection_rate <= 0.5 or reach is None:
             return "unsure", score, _TOO_WEAK

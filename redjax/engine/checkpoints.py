@@ -1,5 +1,6 @@
 """Orbax checkpoints of the whole training state."""
 
+import contextlib
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +23,8 @@ class Checkpoints:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._store.close()
+        with contextlib.suppress(ValueError):  # Closing repeats a failure that `save` has raised.
+            self._store.close()
 
     def save(self, step: int, state: State) -> None:
         try:
