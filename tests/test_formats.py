@@ -30,6 +30,18 @@ def test_png_gives_the_stored_values(channels, bits, interlace):
     assert (image.bits, image.channels) == (bits, 3 if channels > 2 else 1)
 
 
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("default_image", [False, True])
+def test_an_animated_png_gives_every_frame_and_is_not_rewritten(tmp_path, channels, default_image):
+    frames = noise((3, 9, 11, channels), 8)
+    first, *rest = (PIL.Image.fromarray(frame.squeeze()) for frame in frames)
+    first.save(tmp_path / "a.png", save_all=True, append_images=rest, default_image=default_image)
+    image = redjax.read(tmp_path / "a.png")
+    np.testing.assert_array_equal(image.frames, frames)
+    with pytest.raises(ImageError, match="animation"):
+        formats.rewrite((tmp_path / "a.png").read_bytes(), image)
+
+
 @pytest.mark.parametrize("suffix", ["png", "pgm", "ppm", "tif", "bmp", "webp"])
 @pytest.mark.parametrize("mode", ["L", "RGB", "P"])
 def test_the_same_grey_pixels_give_one_plane_in_any_lossless_format(tmp_path, camera, suffix, mode):

@@ -38,8 +38,6 @@ def _webp_chunks(data: bytes) -> list[bytes]:
 
 def rewrite_pillow(data: bytes, image: Image) -> bytes:
     """BMP or lossless WebP with new pixels."""
-    if len(image.frames) > 1:
-        raise ImageError("an animated WebP cannot be rewritten without changing it")
     with PIL.Image.open(io.BytesIO(data)) as file:
         kept = {
             key: file.info[key] for key in ("dpi", "exif", "icc_profile", "xmp") if key in file.info

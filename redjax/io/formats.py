@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from redjax.io.image import Image, ImageError
+from redjax.io.image import Image, ImageError, UnsupportedError
 
 
 class _Format(NamedTuple):
@@ -32,6 +32,14 @@ _FORMATS = {
     "bmp": _Format(rb"BM.{13}\x00\x00\x00", ".bmp", "bitmaps", "_pillow"),
     "webp": _Format(rb"RIFF.{4}WEBP", ".webp", "bitmaps", "_pillow"),
 }
+# These cannot be read. They are recognised so that they are reported, and not passed over.
+_OTHER_FORMATS = {
+    "GIF": rb"GIF8[79]a",
+    "HEIF or AVIF": rb".{4}ftyp(hei[cmsx]|hev[cx]|m[is]f1|avi[fs])",
+    "JPEG 2000": rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51",
+    "JPEG XL": rb"\x00\x00\x00\x0cJXL |\xff\x0a",
+    "Photoshop": rb"8BPS\x00[\x01\x02]",
+}
 _SUFFIXES = {suffix: name for name, entry in _FORMATS.items() for suffix in entry.suffixes.split()}
 _SIGNATURE_BYTES = 132
 _MAX_BYTES = 4 * 10**9
@@ -41,6 +49,12 @@ def identify(data: bytes) -> str | None:
     """The name of the format that `data` starts with."""
     matches = (name for name, entry in _FORMATS.items() if re.match(entry.signature, data, re.S))
     return next(matches, None)
+
+
+def _other_format(data: bytes) -> str | None:
+    return next(
+        (name for name, start in _OTHER_FORMATS.items() if re.match(start, data, re.S)), None
+    )
 
 
 def named_as(path: Path) -> str | None:
@@ -54,15 +68,18 @@ def looks_like_image(path: Path) -> bool:
         return True
     try:
         with path.open("rb") as file:
-            return identify(file.read(_SIGNATURE_BYTES)) is not None
+            start = file.read(_SIGNATURE_BYTES)
     except OSError:
         return True  # Reading it will report the cause.
+    return bool(identify(start) or _other_format(start))
 
 
 def decode(data: bytes) -> Image:
     """Decode a file's bytes, or raise `ImageError` with the cause."""
     name = identify(data)
     if name is None:
+        if other := _other_format(data):
+            raise UnsupportedError(f"{other} files are not supported")
         known = "PNG, JPEG, DICOM, TIFF, PGM, PPM, BMP or WebP"
         raise ImageError(f"it is not a {known} image" if data else "the file is empty")
     try:
@@ -93,6 +110,8 @@ def read(path: str | Path) -> Image:
 
 def rewrite(data: bytes, image: Image) -> bytes:
     """The lossless file `data` with the pixels of `image`, checked by decoding it again."""
+    if image.format in ("png", "webp") and len(image.frames) > 1:
+        raise ImageError("an animation cannot be rewritten without changing it")
     try:
         fresh = _FORMATS[image.format].function("rewrite")(data, image)
     except ImageError:

@@ -10,6 +10,7 @@ import numpy as np
 from redjax.io.image import Image, ImageError, check_size
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_ESSENTIAL = b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"acTL", b"fcTL", b"fdAT", b"IEND"
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}
 
@@ -33,17 +34,18 @@ def _header(data: bytes) -> tuple[int, ...]:
 
 def decode(data: bytes) -> Image:
     # Without the other chunks, the decoder has nothing to warn about or to correct by.
-    essential = [
-        data[place] for kind, place in chunks(data) if kind[:1] in b"IP" or kind == b"tRNS"
-    ]
+    kept = [data[place] for kind, place in chunks(data) if kind in _ESSENTIAL]
+    declared = [int.from_bytes(chunk[8:12]) for chunk in kept if chunk[4:8] == b"acTL"]
     width, height, depth, colour = _header(data)
-    check_size(height, width)
-    pixels = np.atleast_3d(imagecodecs.png_decode(b"".join([SIGNATURE, *essential])))
+    check_size(height, width, max([1, *declared]))
+    decoder = imagecodecs.apng_decode if declared else imagecodecs.png_decode
+    pixels = decoder(b"".join([SIGNATURE, *kept]))
+    has_channels = colour > 0 or any(chunk[4:8] == b"tRNS" for chunk in kept)
+    frames = pixels.reshape(-1, height, width, pixels.shape[-1] if has_channels else 1)
     if colour == _PALETTE:
-        return Image("png", [pixels], 8, 3, palette=True)
-    if depth < 8:
-        pixels = pixels >> (8 - depth)
-    return Image("png", [pixels], depth, 3 if colour & 2 else 1)
+        return Image("png", list(frames), 8, 3, palette=True)
+    frames = frames >> (8 - depth) if depth < 8 else frames
+    return Image("png", list(frames), depth, 3 if colour & 2 else 1)
 
 
 def rewrite(data: bytes, image: Image) -> bytes:

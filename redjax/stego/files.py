@@ -61,7 +61,7 @@ class _Job:
     def __call__(self, paths: tuple[str, Path, Path]) -> Record:
         name, source, target = paths
         try:
-            data = source.read_bytes()
+            data = formats.read_bytes(source)
             record = {"path": name, **self.settings, "cover_digest": digest([data])}
             existing = digest([target.read_bytes()]) if target.is_file() else None
             earlier = self.earlier.get(name, {})
@@ -93,7 +93,7 @@ def _plan(source: Path, target: Path) -> tuple[list[tuple[str, Path, Path]], Pat
         raise FileNotFoundError(f"{source} does not exist")
     elif target.is_dir() or not formats.named_as(target):
         plan = [(source.name, source, target / source.name)]
-    elif formats.named_as(target) == formats.identify(source.read_bytes()):
+    elif formats.named_as(target) == formats.identify(formats.read_bytes(source)):
         plan, manifest = [(source.name, source, target)], Path(f"{target}.{MANIFEST}")
     else:
         raise ValueError(f"a stego file keeps its cover's format, so it cannot be {target.name}")
@@ -138,10 +138,8 @@ def embed_files(
         manifest = manifest.with_stem(f"{manifest.stem}-{shard.replace('/', '-of-')}")
     known = _read_manifest(manifest)
     job = _Job({"method": method, "payload": payload, "seed": seed}, force, dict(known))
-    if known:
-        write_atomically(
-            manifest, _lines(known.values())
-        )  # Drops a last line that a crash cut short.
+    if known:  # This drops a last line that a crash cut short.
+        write_atomically(manifest, _lines(known.values()))
     records = []
     with Progress("embedding", len(plan)) as progress:
         for record in on_devices(job, plan):
