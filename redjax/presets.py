@@ -41,14 +41,17 @@ TASKS = {
 }
 
 
+def find_yaml(name: str | Path, folder: Path, kind: str) -> Path:
+    """The path of a YAML file, or of the preset in `folder` that has this name."""
+    if Path(name).suffix.lower() in (".yaml", ".yml"):
+        return Path(name)
+    return choose({file.stem: file for file in sorted(folder.glob("*.yaml"))}, str(name), kind)
+
+
 def preset_settings(preset: str | Path, inside: tuple[Path, ...] = ()) -> Settings:
     """A named preset or a YAML file, over the one that its `base` key names."""
-    path = Path(preset)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        path = (inside[-1].parent / path if inside else path).resolve()
-    else:
-        presets = {file.stem: file for file in sorted(FOLDER.glob("*.yaml"))}
-        path = choose(presets, str(preset), "preset")
+    path = find_yaml(preset, FOLDER, "preset")
+    path = (inside[-1].parent / path if inside else path).resolve()
     if path in inside:
         raise ValueError(f"{path} is its own base")
     settings = flatten(read_yaml(path))

@@ -92,7 +92,8 @@ def test_every_key_is_documented():
 
 def test_every_link_leads_somewhere():
     for page in PAGES.values():
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"`+[^`]*`+", "", page.read_text())
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = Path(page.parent, name or page.name)
             assert target.exists(), (page.name, name)
             if anchor:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from redjax.config import ADDED, Settings, build, choose, flatten, read_yaml, require, to_settings
+from redjax.config import ADDED, Settings, build, flatten, read_yaml, require, to_settings
 from redjax.data.cache import digest
 from redjax.models import load
-from redjax.presets import FOLDER, preset_settings, resolve
+from redjax.presets import FOLDER, find_yaml, preset_settings, resolve
 
 _SECTIONS = "models", "settings", "scoring", "published"
 
@@ -136,10 +136,7 @@ def _cells(grid: Grid, label: str, own: Settings, scoring: Settings) -> list[Cel
 
 def plan(name: str | Path, words: Mapping[str, Any]) -> Study:
     """A preset's or a file's study. Of `words`, all but the study's own go to every training."""
-    path = Path(name)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        presets = {file.stem: file for file in sorted((FOLDER / "studies").glob("*.yaml"))}
-        path = choose(presets, str(name), "study")
+    path = find_yaml(name, FOLDER / "studies", "study")
     tree, words = read_yaml(path), flatten(words)
     small = dict(_mapping(tree.pop("small", None), "small"))
     if words.get("budget", tree.get("budget", "small")) == "small":
