@@ -46,6 +46,17 @@ def spatial_cases(data, scratch):
     yield "xray, suniward 0.4 by conseal", convert(xray, scratch / "conseal", by_conseal)
     yield from embedded(xray, scratch, ("lsbr", "lsbm", "wow", "hill", "hugo", "mipod"))
     yield "photos as PNG, clean", convert(photos, scratch / "png", lambda pixels, _: pixels)
+
+    def scattered(cover, number):
+        return redjax.embed(cover, "lsbr", 0.2, number)
+
+    def in_rows(cover, number):
+        rows = len(cover) // 10
+        return np.vstack([redjax.embed(cover[:rows], "lsbr", 1, number), cover[rows:]])
+
+    for name, folder in {"photos": photos, "kodak": data / "kodak"}.items():
+        yield f"{name}, lsbr 0.2", convert(folder, scratch / f"{name} scattered", scattered)
+        yield f"{name}, lsbr in a tenth of the rows", convert(folder, scratch / name, in_rows)
     secrets = [np.array(PIL.Image.open(path)) for path in find_images(photos)]
     for model in ("dra", "dra_robust"):
 

@@ -21,10 +21,26 @@ def stored(covers, **shifts):
 def test_the_threshold_gives_the_rate_and_its_interval_covers_the_truth():
     draws = np.random.default_rng(0).random((1000, 199))
     calibrations = [Calibration(stored(covers, hill=1), 0.02, "m") for covers in draws]
-    rates = np.array([1 - calibration.threshold for calibration in calibrations])
+    rates = np.array([1 - calibration.threshold(0) for calibration in calibrations])
     assert rates.mean() == pytest.approx(0.02, rel=0.05)
     assert "0.55% to 4.34%" in calibrations[0].statement
     assert ((rates > 0.0055) & (rates < 0.0434)).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_noisy_images_get_no_more_than_their_share_of_false_alarms():
+    spreads = np.repeat([1, 2, 4], 199)
+    draws = np.random.default_rng(0).random((500, len(spreads))) * spreads
+    calibrations = [Calibration(stored(covers, hill=1), 0.02, "m") for covers in draws]
+    rates = [1 - calibration.threshold([0, 0.5, 1]) / [1, 2, 4] for calibration in calibrations]
+    np.testing.assert_allclose(np.mean(rates, 0), 0.02, rtol=0.1)
+    assert "in each band at 0.55% to 4.34%" in calibrations[0].statement
+
+
+def test_a_stego_image_is_held_to_the_threshold_for_its_own_noise():
+    record = stored(np.repeat([0, 5], 100), hill=1)
+    assert Calibration(record, 0.01, "m").detection_rate == 1
+    record["stegos"][0]["noise"] = np.ones(200)
+    assert Calibration(record, 0.01, "m").detection_rate == 0.5
 
 
 def test_a_rate_that_the_images_cannot_support_is_refused():

@@ -143,6 +143,25 @@ def test_what_a_model_does_not_know_is_unsure_with_advice(tmp_path, cover):
         assert re.search(cause, result["reason"])
 
 
+def test_images_that_cannot_be_read_are_not_passed_over(tmp_path, cover):
+    for name in ("a.gif", "b.jp2", "c.avif"):
+        save(tmp_path / name, cover)
+    (tmp_path / "notes.txt").write_text("stray")
+    assert verdicts(tmp_path) == dict.fromkeys(["a.gif", "b.jp2", "c.avif"], "unsure")
+
+
+def test_a_text_in_a_photographs_first_rows_and_in_a_12_bit_file_is_found(tmp_path, cover):
+    photo = samples.picture("astronaut.png", colour=True)
+    bits = np.unpackbits(np.frombuffer(b"Meet me by the old mill at nine. " * 60, np.uint8))
+    photo.ravel()[: len(bits)] = photo.ravel()[: len(bits)] & 254 | bits
+    save(tmp_path / "a.png", photo)
+    deep = redjax.embed(cover.astype(np.uint16) + 2000, "lsbr", 0.4, bits=12)
+    save_dicom(tmp_path / "b.dcm", dicom(deep[None]))
+    first, second = redjax.scan(tmp_path)
+    assert first["verdict"] == second["verdict"] == "stego"
+    assert re.search(r"lowest bits in the top 1\d rows", first["reason"])
+
+
 def test_a_rate_that_the_calibration_cannot_support_is_refused(cli, tmp_path, cover):
     status, output, messages = cli("scan", save(tmp_path / "a.png", cover), "--false-alarm", 0.0001)
     assert (status, output) == (2, "")

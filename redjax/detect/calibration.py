@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import scipy.special
+from numpy.typing import ArrayLike
 
 CONTAINERS = "redjax containers"
 READY_MADE = "stego images like its ready-made ones"
 # A model is judged on the validation images that are nearest to a file in noise: this share.
 _SIMILAR_SHARE, _SIMILAR_AT_LEAST = 0.2, 30
+_MOST_BANDS, _BAND_AT_LEAST = 3, 100
 
 
 class Calibration:
@@ -19,6 +21,9 @@ class Calibration:
     The threshold is the k-th highest of n clean scores, with k = floor(rate (n + 1)). A new clean
     file from the same source then exceeds it with probability k / (n + 1) on average, and that
     probability follows a Beta(k, n + 1 - k) distribution.
+
+    Noisy images stray furthest, so one threshold would give them all of the false alarms. Where
+    there are enough images, each band of noise has its own.
     """
 
     def __init__(self, stored: dict[str, Any], rate: float, name: str) -> None:
@@ -26,27 +31,47 @@ class Calibration:
             raise ValueError(
                 f"the false-alarm rate {rate:g} must be a fraction, such as 0.01 for 1%"
             )
-        self.stored, covers = stored, sorted(stored["covers"], reverse=True)
-        count = len(covers)
-        rank = math.floor(rate * (count + 1) + 1e-9)
-        if rank < 1:
-            needed, lowest = math.ceil(1 / rate - 1 - 1e-9), math.ceil(1e4 / (count + 1)) / 1e4
+        self.stored, self._noise = stored, np.array(stored["noise"])
+        count, needed = len(self._noise), math.ceil(1 / rate - 1 - 1e-9)
+        if count < needed:
             raise ValueError(
                 f"a false-alarm rate of {rate:g} needs at least {needed} clean validation images, "
-                f"and the model {name} has {count}. Ask for a rate of {lowest:g} or more, or "
-                "train the site preset on more images"
+                f"and the model {name} has {count}. Ask for a rate of "
+                f"{math.ceil(1e4 / (count + 1)) / 1e4:g} or more, or train the site preset on "
+                "more images"
             )
-        self.threshold: float = covers[rank - 1]
-        self._found = np.array([recipe["scores"] for recipe in stored["stegos"]]) > self.threshold
-        self._noise = np.array(stored["noise"])
-        self.detection_rate = float(self._found.mean())
-        low, high = scipy.special.betaincinv(rank, count + 1 - rank, [0.025, 0.975])
-        self.statement = (
-            f"model {name} has the threshold {self.threshold:.2f} for {100 * rate:g}% false "
-            f"alarms. Its {count} clean validation images put the true rate at {low:.2%} to "
-            f"{high:.2%} (95% interval). It finds {self.detection_rate:.0%} of its validation "
-            "stego images"
+        band_count = np.clip(count // max(needed, _BAND_AT_LEAST), 1, _MOST_BANDS)
+        bands, size = (
+            np.array_split(self._noise.argsort(kind="stable"), band_count),
+            count // band_count,
         )
+        rank = math.floor(rate * (size + 1) + 1e-9)
+        self._edges = self._noise[[band[-1] for band in bands[:-1]]]
+        self._thresholds = np.array([np.sort(np.take(stored["covers"], b))[-rank] for b in bands])
+        # Embedding adds noise, which can move an image into the next band.
+        self._found = np.array(
+            [
+                recipe["scores"] > self.threshold(recipe.get("noise", self._noise))
+                for recipe in stored["stegos"]
+            ]
+        )
+        self.detection_rate = float(self._found.mean())
+        low, high = scipy.special.betaincinv(rank, size + 1 - rank, [0.025, 0.975])
+        listed = ", ".join(f"{threshold:.2f}" for threshold in self._thresholds)
+        thresholds, each = (
+            (f"thresholds {listed}, from smooth images to noisy ones,", " in each band")
+            if band_count > 1
+            else (f"threshold {listed}", "")
+        )
+        self.statement = (
+            f"model {name} has the {thresholds} for {100 * rate:g}% false alarms. Its {count} "
+            f"clean validation images put the true rate{each} at {low:.2%} to {high:.2%} (95% "
+            f"interval). It finds {self.detection_rate:.0%} of its validation stego images"
+        )
+
+    def threshold(self, noise: ArrayLike) -> Any:
+        """The score above which an image with this much noise is stego."""
+        return self._thresholds[np.searchsorted(self._edges, noise)]
 
     def reach(self, noise: float) -> str | None:
         """What the model finds more often than not in images with this much noise, if anything."""

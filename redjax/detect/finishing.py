@@ -14,7 +14,7 @@ from redjax.data.planes import Plane
 from redjax.detect import familiarity
 from redjax.detect.calibration import CONTAINERS, READY_MADE
 from redjax.detect.config import DetectConfig
-from redjax.detect.scoring import score_images
+from redjax.detect.scoring import plane_scores, pooled
 from redjax.detect.versions import cover_planes, stego_planes, versions
 from redjax.engine.task import Variables
 from redjax.parallel import prefetch
@@ -61,24 +61,29 @@ def calibrate(
     """What `calibration.Calibration` reads: the validation scores, and what is familiar."""
     network, recipes = config.model.build(config.precision), _recipes(config, dataset)
 
-    def scores(planes_of: Callable[[Dataset, Item], list[Plane]]) -> list[float]:
-        images = (planes_of(dataset, item) for item in validation)
-        return score_images(network, variables, images).round(3).tolist()
+    def measure(planes_of: Callable[[Dataset, Item], list[Plane]]) -> dict[str, list[float]]:
+        def of(item: Item) -> tuple[float, float]:
+            planes = planes_of(dataset, item)
+            noise = familiarity.describe(planes[:1])[0, 0]
+            return pooled(plane_scores(network, variables, planes)), noise
+
+        scores, noise = np.array(list(prefetch(of, validation)), float).round(3).T.tolist()
+        return {"scores": scores, "noise": noise}
 
     stegos = []
     with Progress("calibrating", len(recipes), images_each=len(validation)) as progress:
         for (method, payload), recipe in recipes.items():
-            found = scores(functools.partial(stego_planes, recipe))
-            stegos.append({"method": method, "payload": payload, "scores": found})
+            found = measure(functools.partial(stego_planes, recipe))
+            stegos.append({"method": method, "payload": payload, **found})
             progress.advance()
     known = _statistics(config, dataset, sample(training, _TRAINING_IMAGES))
-    held_out = _statistics(config, dataset, validation)
+    held_out, covers = _statistics(config, dataset, validation), measure(cover_planes)
     return {
         "domain": "jpeg" if dataset.coefficients else "spatial",
         "bits": sorted({dataset.cache.plane(item.first).peak.bit_length() for item in training}),
         "side": int(np.median(dataset.cache.shapes[[item.first for item in validation]].min(1))),
-        "covers": scores(cover_planes),
+        "covers": covers["scores"],
         "stegos": stegos,
-        "noise": [round(float(planes[0, 0]), 2) for planes in held_out],
+        "noise": covers["noise"],
         "familiar": familiarity.fit(np.vstack(known), np.vstack(held_out)),
     }

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from redjax.data.planes import Plane, coefficient_planes, pixel_planes
-from redjax.detect import familiarity, hiding_places, scoring
+from redjax.detect import familiarity, hiding_places, parity, scoring
 from redjax.detect.calibration import Calibration
 from redjax.detect.models.base import Network
 from redjax.detect.tiles import TILE
@@ -99,9 +99,11 @@ class Scanner:
 
     def _by_network(self, data: bytes, image: Image) -> tuple[Verdict, float, str]:
         detector, planes = self._planes(data, image)
-        calibration, threshold = detector.calibration, detector.calibration.threshold
+        calibration = detector.calibration
         scores = scoring.plane_scores(detector.network, detector.variables, planes)
         statistics = familiarity.describe(planes)
+        noise = statistics[0, 0]
+        threshold = calibration.threshold(noise)
         doubts = familiarity.doubts(statistics, calibration.stored["familiar"])
         judged = np.array([doubt is None for doubt in doubts])
         score = scoring.pooled(scores[judged] if judged.any() else scores)
@@ -116,7 +118,7 @@ class Scanner:
         if scores.max() > threshold + np.log(max(len(planes) / len(image.frames), 1)):
             plane = f"plane {scores.argmax() + 1} of {len(planes)}"
             return "unsure", score, f"{plane} shows signs of embedding, {_ONE_OF_MANY}"
-        reach = calibration.reach(statistics[0, 0])
+        reach = calibration.reach(noise)
         if calibration.detection_rate <= 0.5 or reach is None:
             return "unsure", score, _TOO_WEAK
         return "clean", score, f"nothing found; in such images the model usually finds {reach}"
@@ -131,6 +133,8 @@ class Scanner:
             found = found or hiding_places.opaque_alpha(image)
             if found := found or hiding_places.container_header(image):
                 return "stego", CERTAIN, found
+            if replaced := parity.replaced_bits(image):
+                return "stego", *replaced
             return self._by_network(data, image)
         except _UnsureError as doubt:
             return "unsure", 0.0, str(doubt)

@@ -73,15 +73,19 @@ class Image:
         colours = frame[..., : self.channels]
         return colours[..., :1] if _is_grey(colours) else colours
 
-    def planes(self) -> Iterator[np.ndarray]:
-        """Each frame's colour channels [H, W], counted up from `lowest`.
+    def colours(self) -> Iterator[np.ndarray]:
+        """Each frame's colour channels [H, W, C], counted up from `lowest`.
 
-        Grey that is stored as RGB gives one plane.
+        Grey that is stored as RGB gives one channel.
         """
         for frame in self.frames:
-            for plane in np.moveaxis(self._colours(frame), -1, 0):
-                unsigned = plane.view(f"u{plane.itemsize}")
-                yield unsigned + unsigned.dtype.type(-self.lowest)
+            unsigned = self._colours(frame).view(f"u{frame.itemsize}")
+            yield unsigned + unsigned.dtype.type(-self.lowest) if self.lowest else unsigned
+
+    def planes(self) -> Iterator[np.ndarray]:
+        """The channels [H, W] of all `colours`."""
+        for colours in self.colours():
+            yield from map(np.ascontiguousarray, np.moveaxis(colours, -1, 0))
 
     def with_planes(self, planes: Sequence[np.ndarray]) -> "Image":
         """Invert `planes`, keeping alpha."""
