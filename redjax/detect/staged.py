@@ -20,9 +20,11 @@ from redjax.engine.task import Variables
 from redjax.ops.reduced import masked
 from redjax.parallel import prefetch
 
-# The sides of tiles in the first stage, for a plane that fits in one and for a longer one.
-_SIDES = range(32, 513, 32)
-_LONG_SIDES = 320, 384, 448, 512
+# A plane that fits in one tile is padded to a multiple of this. It halves with each stage.
+_STEP = 32
+# The sides of a longer plane's tiles, and by how much each stage divides them.
+_LONG_SIDES = np.array([320, 384, 448, 544])
+_DIVISORS = 1, 2, 2, 4, 4
 # How far each stage's output reaches into its input, rounded up to an even number.
 _HALOS = 16, 4, 4, 4, 2
 
@@ -36,14 +38,14 @@ class _Span(NamedTuple):
 
 
 def _spans(length: int, halo: int, level: int) -> list[_Span]:
-    if length <= _SIDES[-1] >> level:
-        side = min(side >> level for side in _SIDES if side >> level >= length)
-        return [_Span(0, side, slice(0, length))]
+    sides = (_LONG_SIDES // _DIVISORS[level]).tolist()
+    if length <= sides[-1]:
+        return [_Span(0, length + -length % (_STEP >> level), slice(0, length))]
 
     def count(side: int) -> int:
         return -(-(length - 2 * halo) // (side - 2 * halo))
 
-    side = min((side >> level for side in _LONG_SIDES), key=lambda side: side * count(side))
+    side = min(sides, key=lambda side: side * count(side))
     starts = [number * (side - 2 * halo) for number in range(count(side))]
     cuts = [0, *(start + halo for start in starts[1:]), length]
     return [_Span(s, side, slice(a, b)) for s, a, b in zip(starts, cuts, cuts[1:], strict=False)]
@@ -112,6 +114,11 @@ def _stage(
     return network.apply(variables, method=run)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _classify(network: REDNet, variables: Variables, features: Array) -> Array:
+    return network.apply(variables, method=lambda bound: bound.classify(features))  # type: ignore[return-value]
+
+
 def staged_logits(network: REDNet, variables: Variables, plane: Plane) -> np.ndarray:
     """The logits [2] of `network` on the whole of `plane`."""
     enhance = functools.partial(
@@ -128,4 +135,4 @@ def staged_logits(network: REDNet, variables: Variables, plane: Plane) -> np.nda
             rows = arrays[0].sum(0, np.float32) / len(arrays[0])
             means = rows.mean(0, np.float32)[None]
     features = sum(part for _, part in tiles)
-    return np.asarray(network.apply(variables, method=lambda net: net.classify(features)))[0]
+    return np.asarray(_classify(network, variables, features))[0]

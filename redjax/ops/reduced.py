@@ -39,6 +39,12 @@ def _spill(x: Array, kernel: Array, height: Array | int, width: Array | int | No
     return (rows == 0) * above + (2 * rows + 1 == height) * below
 
 
+def _inside(side: int, length: Array | int) -> Array:
+    """How many of its three rows each of the pool's windows [side / 2, 1] has in the image."""
+    rows = jnp.arange(0, side, 2)[:, None] + jnp.arange(-1, 2)
+    return ((rows >= 0) & (rows < length)).sum(1, keepdims=True)
+
+
 def pooled_conv(x: Array, kernel: Array, bias: Array, extent: Array | None = None) -> Array:
     """`average_pool(conv(x, kernel) + bias)`, with a quarter of the multiplications."""
     if is_plain():
@@ -50,8 +56,7 @@ def pooled_conv(x: Array, kernel: Array, bias: Array, extent: Array | None = Non
     total = conv(boxes, kernel, stride=2, padded=False)
     total -= _spill(x, kernel, height, None)
     total -= _spill(x.swapaxes(1, 2), kernel.swapaxes(0, 1), width, height).swapaxes(1, 2)
-    ones = masked(jnp.ones((1, h, w, 1), x.dtype), extent)
-    return total / 9 + bias * average_pool(ones)
+    return (total + bias * _inside(h, height)[:, None] * _inside(w, width)) / 9
 
 
 def mean_conv(x: Array, kernel: Array, bias: Array, rows: Array, columns: Array) -> Array:
