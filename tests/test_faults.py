@@ -134,6 +134,16 @@ def test_a_closed_pipe_is_not_a_finding_and_the_report_is_still_written(covers, 
     assert len((tmp_path / "r.csv").read_text().splitlines()) == 41
 
 
+def test_a_compile_cache_that_cannot_be_used_is_named_once_and_the_work_goes_on(covers, tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "file/cache")}
+    command = [sys.executable, "-m", "redjax", "embed", covers, tmp_path / "stego"]
+    command += ["--method=lsbm", "--payload=0.4"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    (message,) = done.stderr.splitlines()
+    assert f"{tmp_path}/file/cache is damaged or cannot be written" in message
+
+
 def test_a_damaged_model_file_is_refused_and_a_strangers_names_no_place(tmp_path):
     path = tmp_path / "model.safetensors"
     redjax.export("xray", path)

@@ -1,5 +1,6 @@
 """Results on standard output, and messages on standard error."""
 
+import functools
 import json
 import logging
 import os
@@ -38,6 +39,21 @@ class _Messages(logging.Handler):
             _discard(sys.stderr)
 
 
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("redjax").warning("%s", text)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """A library's warning, without its source line."""
+    if "persistent compilation cache" in str(message):
+        message = (
+            f"the cache {os.environ.get('JAX_COMPILATION_CACHE_DIR')} is damaged or cannot be "
+            "written, so commands start slowly. Delete it, or set REDJAX_CACHE to another folder"
+        )
+    _warn_once(str(message))
+
+
 def show_messages() -> None:
     logger = logging.getLogger("redjax")
     logger.handlers, logger.propagate = [_Messages()], False
@@ -46,6 +62,7 @@ def show_messages() -> None:
     for name in ("imagecodecs", "tifffile", "absl"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module="pydicom|PIL")
+    warnings.showwarning = _show_warning
 
 
 def print_path(label: str, path: object) -> None:
