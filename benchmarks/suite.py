@@ -3,8 +3,8 @@
     python -m benchmarks.suite [WORD...]
 
 With words, only the features whose names hold one of them. Each measurement has its own process.
-The peers are PyTorch in tuned bfloat16 (RED-Net, or HiNet's shape), conseal and sealwatch. The
-roofline is the float32 matrix rate over the operations that a network is defined by.
+The peers are conseal, sealwatch, and tuned PyTorch (RED-Net, or HiNet's shape) in the faster of
+float32 and bfloat16. The roofline is the float32 matrix rate over a network's operations.
 """
 
 import json
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from benchmarks.suite_cases import CASES, TRAINING_STEPS, commands, write_inputs
-from benchmarks.timing import measured_python
+from benchmarks.timing import measured_python, python
 from redjax.cli.output import print_table
 
 COLUMNS = "feature", "px", "batch", "images/s", "ns/px", "peer", "ratio", "roofline", "first call s"
@@ -43,8 +43,9 @@ def time_case(number, scratch):
     write_inputs(case, folder)
     output, memory = measured_python("-m", "benchmarks.suite_cases", "ours", number, folder)
     ours = json.loads(output)
-    peer = json.loads(measured_python("-m", "benchmarks.suite_cases", "theirs", number, folder)[0])
-    rate, seconds = case.batch / ours["seconds"], peer["seconds"]
+    ways = ["float32"] + ["bfloat16"] * (case.feature not in ("embed", "srm", "dctr"))
+    peers = [python("-m", "benchmarks.suite_cases", way, number, folder) for way in ways]
+    rate, seconds = case.batch / ours["seconds"], min(json.loads(p)["seconds"] for p in peers)
     row = [*case, f"{rate:.2f}", f"{1e9 / rate / case.size**2:.0f}", f"{case.batch / seconds:.2f}"]
     row += [
         f"{seconds / ours['seconds']:.2f}x",

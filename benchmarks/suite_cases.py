@@ -1,4 +1,7 @@
-"""The features that `suite.py` times. As a program, it times one side of one case."""
+"""The features that `suite.py` times. As a program, it times one side of one case.
+
+The side is `ours`, or the precision that a PyTorch peer runs in.
+"""
 
 import functools
 import json
@@ -97,7 +100,7 @@ def ours(case, paths, pictures):
     return from_file, None
 
 
-def theirs(case, paths, pictures):
+def theirs(case, paths, pictures, way):
     """The fastest peer's call, and the share of the case that it does. A slow one does a part."""
     if case.feature == "embed":
         import conseal
@@ -115,10 +118,10 @@ def theirs(case, paths, pictures):
 
     if case.feature == "hide and reveal":
         size = min(case.size, 384)
-        return step("hinet", "bfloat16", "infer", size, 2), (size / case.size) ** 2
+        return step("hinet", way, "infer", size, 2), (size / case.size) ** 2
     mode = "train" if case.feature == "train rednet" else "infer"
     batch = case.batch if case.size < 256 else min(case.batch, 8)
-    return step("rednet", "bfloat16", mode, case.size, batch), batch / case.batch
+    return step("rednet", way, mode, case.size, batch), batch / case.batch
 
 
 def measure(side, case, folder):
@@ -131,12 +134,13 @@ def measure(side, case, folder):
         return dict(zip(("first", "seconds", "roofline"), figures, strict=True))
     paths = sorted(folder.iterdir())
     pictures = [np.array(PIL.Image.open(path)) for path in paths]
-    call, extra = {"ours": ours, "theirs": theirs}[side](case, paths, pictures)
+    inputs = case, paths, pictures
+    call, extra = ours(*inputs) if side == "ours" else theirs(*inputs, way=side)
     start = time.perf_counter()
     call()
     first = time.perf_counter() - start
     seconds = median_seconds(call, 0.5, warm=True, least=1 if first > 2 else 3)
-    if side == "theirs":
+    if side != "ours":
         return {"seconds": seconds / extra}
     return {
         "first": first,

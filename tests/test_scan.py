@@ -84,6 +84,9 @@ def test_a_containers_header_is_seen_without_the_key_and_jpeg_steps_are_not_one(
     picture = samples.picture("astronaut.png", colour=True)[:256, :256]
     assert not seen(picture)
     assert seen(redjax.hide(picture, picture[::-1], key="unknown"))
+    busy = samples.picture("coffee.png", colour=True)[:352, :368]  # The header's least share.
+    assert not seen(busy)
+    assert seen(redjax.hide(busy, picture))
     for quality in range(90, 101):
         file = io.BytesIO()
         PIL.Image.fromarray(picture).save(file, "JPEG", quality=quality, subsampling=0)

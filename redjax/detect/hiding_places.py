@@ -1,10 +1,12 @@
 """The easy hiding places, which need no model. Each check gives what it found, or None."""
 
+import math
 import re
 
 import numpy as np
 
 from redjax.hiding import blocks
+from redjax.hiding.layout import carrier_grid, header_size
 from redjax.hiding.profiles import PROFILES
 from redjax.io import formats, jpeg, png
 from redjax.io.image import Image, ImageError
@@ -121,9 +123,9 @@ def opaque_alpha(image: Image) -> str | None:
 
 
 def container_header(image: Image) -> str | None:
-    """`dra` leaves its header's modes near zero or at plus or minus one size, whatever the key.
+    """`dra` sets a known share of its header's modes to plus or minus one size, whatever the key.
 
-    In a photograph, small values are the more common the smaller they are.
+    A photograph's values have no such peak.
     """
     frame, profile = image.frames[0], PROFILES["dra"]
     if image.lossy or image.bits != 8 or image.channels != 3 or min(frame.shape[:2]) < 128:
@@ -135,10 +137,9 @@ def container_header(image: Image) -> str | None:
     samples = blocks.split(square).reshape(-1, blocks.MODES)  # type: ignore[arg-type]
     values = samples @ blocks.BASIS[list(profile.header)].T / profile.amplitude
 
-    def share(low: float, high: float, x: np.ndarray = values) -> np.ndarray:
-        return ((x > low) & (x < high)).mean(0)
-
-    chips = np.minimum(share(0.8, 1.2), share(-1.2, -0.8))
-    strays = share(0.55, 0.75, np.abs(values)) + share(1.3, np.inf, np.abs(values))
-    found = np.all((chips > 0.04) & (strays < 0.7 * chips))
+    off_size = np.abs(np.abs(values) - 1)
+    on_peak, beside = (off_size < 0.15).mean(0), (np.abs(off_size - 0.375) < 0.075).mean(0)
+    count = math.prod(carrier_grid(*frame.shape[:2]))
+    chips = header_size(profile, count) / (count * len(profile.header))
+    found = np.all((on_peak - beside > 0.55 * chips) & (on_peak > 2 * beside))
     return "it holds the header of a container that redjax hide wrote" if found else None
