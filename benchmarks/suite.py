@@ -13,7 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.suite_cases import CASES, TRAINING_STEPS, commands, write_inputs
+import numpy as np
+
+from benchmarks.suite_cases import CASES, commands, write_inputs
 from benchmarks.timing import measured_python, python
 from redjax.cli.output import print_table
 
@@ -31,10 +33,10 @@ def time_command(case, folder, scratch):
 
 
 def loop_rate(run, batch):
-    """Images per second of `redjax train` itself, once it has compiled."""
+    """Images per second of `redjax train` itself, from the median time between its logs."""
     records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    first, *_, last = (record for record in records if "train/loss" in record)
-    return batch * (TRAINING_STEPS - first["step"]) / (last["seconds"] - first["seconds"])
+    steps, seconds = np.array([(r["step"], r["seconds"]) for r in records if "train/loss" in r]).T
+    return batch * np.median(np.diff(steps) / np.diff(seconds))
 
 
 def time_case(number, scratch):

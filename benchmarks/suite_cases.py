@@ -31,7 +31,7 @@ CASES = [
     Case("dctr", 256, 1),
     Case("train rednet", 256, 8),
 ]
-TRAINING_STEPS = 9
+TRAINING_STEPS = 33
 
 
 def write_inputs(case, folder):
@@ -126,7 +126,7 @@ def theirs(case, paths, pictures, way):
 
 def measure(side, case, folder):
     redjax.tune_process(compile_cache=False, training=case.feature == "train rednet")
-    from redjax.bench.measure import matrix_rate, median_seconds
+    from redjax.bench.measure import STEADY_CALLS, matrix_rate, median_seconds
 
     if side == "ours" and case.feature == "train rednet":
         (record,) = redjax.benchmark(["rednet"], case.size, case.batch, modes=["train"])
@@ -139,7 +139,7 @@ def measure(side, case, folder):
     start = time.perf_counter()
     call()
     first = time.perf_counter() - start
-    seconds = median_seconds(call, 0.5, warm=True, least=1 if first > 2 else 3)
+    seconds = median_seconds(call, 0.5, warm=True, least=2 if first > 12 else STEADY_CALLS)
     if side != "ours":
         return {"seconds": seconds / extra}
     return {

@@ -15,8 +15,8 @@ TUNED_ALLOCATOR = {
 }
 
 
-def median_seconds(function):
-    return measure.median_seconds(function, budget=3)
+def median_seconds(function, training=False):
+    return measure.median_seconds(function, 3, least=measure.STEADY_CALLS if training else 3)
 
 
 def measured_python(*arguments, environment=None, statuses=(0,)):

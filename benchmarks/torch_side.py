@@ -84,7 +84,8 @@ def main():
     parser.add_argument("--batch-size", type=int, default=8)
     options = parser.parse_args()
     for mode in options.modes:
-        seconds = median_seconds(step(options.name, options.way, mode, 256, options.batch_size))
+        run = step(options.name, options.way, mode, 256, options.batch_size)
+        seconds = median_seconds(run, training=mode == "train")
         print(json.dumps({"mode": mode, "images_per_s": options.batch_size / seconds}))
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import PIL.Image
 
-from redjax.bench.measure import compilation, gigaflops, matrix_rate, median_seconds
+from redjax.bench.measure import STEADY_CALLS, compilation, gigaflops, matrix_rate, median_seconds
 from redjax.config import choose, require
 from redjax.data import samples
 from redjax.data.planes import Plane, coefficient_planes
@@ -94,7 +94,7 @@ def _training(config: Any, seconds: float) -> Figures:
         state, metrics = stepper(state, batch)
         return metrics
 
-    timed = median_seconds(step, seconds)
+    timed = median_seconds(step, seconds, least=STEADY_CALLS)
     return {**figures, "gflops": gflops / config.batch_size, "seconds": timed}
 
 

@@ -11,6 +11,9 @@ import jax.numpy as jnp
 
 from redjax.ops.conv import plain_convolutions
 
+# The heap grows during a few of a large program's first calls, whose page faults can double their time.
+STEADY_CALLS = 9
+
 
 def median_seconds(
     function: Callable[[], object], budget: float, warm: bool = False, least: int = 3
