@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from redjax.ops.conv import plain_convolutions
 
-# The heap grows during a few of a large program's first calls, whose page faults can double their time.
+# The heap grows in a few of a large program's first calls, and page faults can double their time.
 STEADY_CALLS = 9
 
 
