@@ -160,7 +160,8 @@ def test_a_text_in_a_photographs_first_rows_and_in_a_12_bit_file_is_found(tmp_pa
     save(tmp_path / "a.png", photo)
     deep = redjax.embed(cover.astype(np.uint16) + 2000, "lsbr", 0.4, bits=12)
     save_dicom(tmp_path / "b.dcm", dicom(deep[None]))
-    first, second = redjax.scan(tmp_path)
+    first, second = redjax.scan(tmp_path, html=tmp_path / "r.html")
+    assert "<img" not in (tmp_path / "r.html").read_text()
     assert first["verdict"] == second["verdict"] == "stego"
     assert re.search(r"lowest bits in the top 1\d rows", first["reason"])
 

@@ -180,7 +180,8 @@ class Scanner:
         except (_UnsureError, ImageError, OSError):
             return None
         network, variables = detector.network, detector.variables
-        if not network.gives_map:
+        # The network may not see replaced bits, and its map would then show only the texture.
+        if not network.gives_map or parity.replaced_bits(image):
             return None
         plane = planes[scoring.plane_scores(network, variables, planes).argmax()]
         return scoring.change_map(network, variables, plane), next(image.planes())
