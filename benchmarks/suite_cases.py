@@ -77,7 +77,7 @@ def ours(case, paths, pictures):
     if case.feature.startswith("scan"):
         from redjax.bench.cases import image_gigaflops
         from redjax.data.planes import Plane
-        from redjax.detect.scoring import score_images
+        from redjax.detect.inference.scoring import score_images
 
         model, images = redjax.load(case.feature.split()[1]), [[Plane(p)] for p in pictures]
         call = functools.partial(score_images, model.module, model.variables, images)

@@ -6,6 +6,7 @@ import tempfile
 _SCRATCH = tempfile.TemporaryDirectory()
 os.environ.update(REDJAX_CACHE=_SCRATCH.name, JAX_NUM_CPU_DEVICES="1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.pop("REDJAX_KEY", None)
 
 import hypothesis  # noqa: E402

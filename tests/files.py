@@ -10,7 +10,7 @@ import png
 import pydicom
 import pytest
 
-from redjax.config import ADDED
+from redjax.core.config import ADDED
 from redjax.detect.catalogue import DETECTORS
 from redjax.stego.methods import EMBEDDERS
 

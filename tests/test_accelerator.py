@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import redjax
-from redjax.detect.task import DetectionTask
+from redjax.api.presets import preset_settings, resolve
+from redjax.detect.training.task import DetectionTask
 from redjax.engine.step import Stepper
 from redjax.ops import conv
-from redjax.presets import preset_settings, resolve
 from tests.files import TINY
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() == "cpu", reason="there is no GPU")

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from benchmarks import torch_dra_paper, torch_rednet
+from redjax.api.presets import resolve
 from redjax.bench.cases import random_variables
-from redjax.config import flatten
+from redjax.core.config import flatten
 from redjax.detect.catalogue import ModelConfig
 from redjax.hiding.config import HidingModelConfig
-from redjax.hiding.invertible import Coupling
-from redjax.presets import resolve
+from redjax.hiding.networks.invertible import Coupling
 
 KEY = jax.random.key(0)
 

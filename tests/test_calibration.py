@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from redjax.detect.calibration import Calibration
-from redjax.detect.scoring import pooled
-from redjax.detect.tiles import places
+from redjax.detect.calibration.thresholds import Calibration
+from redjax.detect.inference.scoring import pooled
+from redjax.detect.inference.tiles import places
 
 
 def stored(covers, **shifts):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from redjax.presets import preset_settings, resolve
+from redjax.api.presets import preset_settings, resolve
 from tests.files import ROOT
 
 

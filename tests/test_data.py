@@ -6,10 +6,10 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from redjax.api.presets import preset_settings, resolve
 from redjax.data.config import DataConfig
 from redjax.data.dataset import Dataset, shuffled
 from redjax.io import jpeg
-from redjax.presets import preset_settings, resolve
 from tests.files import TINY, dicom, save, save_dicom, words
 
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import redjax
+from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
 from redjax.data.planes import Plane
-from redjax.detect.scoring import score_images
-from redjax.detect.task import DetectionTask
-from redjax.detect.tiles import network_input
-from redjax.presets import preset_settings, resolve
+from redjax.detect.inference.scoring import score_images
+from redjax.detect.inference.tiles import network_input
+from redjax.detect.training.task import DetectionTask
 from redjax.stego.cover import Cover
 from redjax.stego.methods import EMBEDDERS
 from tests.files import TINY, save, words

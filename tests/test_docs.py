@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from redjax.config import parse_words, to_settings
+from redjax.api.presets import preset_settings, resolve
+from redjax.core.config import parse_words, to_settings
 from redjax.data import samples
 from redjax.detect.config import DetectConfig
 from redjax.hiding.config import HidingConfig
-from redjax.presets import preset_settings, resolve
 from redjax.studies.plan import plan
 from tests.files import ROOT, TINY, save, words
 

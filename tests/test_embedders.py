@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import redjax
 from redjax.data.planes import Plane
 from redjax.io import jpeg
-from redjax.stego import mipod, sender
+from redjax.stego import sender
+from redjax.stego.costs import mipod
 from redjax.stego.cover import Cover
 from redjax.stego.methods import EMBEDDERS
 from redjax.stego.planes import solve_plane

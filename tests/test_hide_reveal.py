@@ -12,7 +12,9 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import redjax
 from redjax.data import samples
-from redjax.hiding import attacks, containers, pictures
+from redjax.hiding import pictures
+from redjax.hiding.codec import containers
+from redjax.hiding.training import attacks
 from tests.files import load, save
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -12,11 +12,13 @@ import skimage.metrics
 from hypothesis import given
 from hypothesis import strategies as st
 
+from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
-from redjax.hiding import attacks, baselines, blocks, header, layout, losses, metrics, paper
-from redjax.hiding.modules import attention, round_to_8_bits
-from redjax.hiding.profiles import PROFILES
-from redjax.presets import preset_settings, resolve
+from redjax.hiding.format import blocks, header, layout
+from redjax.hiding.format.profiles import PROFILES
+from redjax.hiding.networks import paper
+from redjax.hiding.training import attacks, baselines, losses, metrics
+from redjax.nn.modules import attention, round_to_8_bits
 
 
 @pytest.fixture(scope="module")

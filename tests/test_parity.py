@@ -5,7 +5,7 @@ import pytest
 
 import redjax
 from redjax.data import samples
-from redjax.detect.parity import replaced_bits
+from redjax.forensics.weighted_stego import replaced_bits
 from redjax.io.image import Image
 
 CHANGES = {

@@ -11,12 +11,12 @@ import torch
 import redjax
 from benchmarks import torch_rednet
 from redjax.bench.cases import random_variables
-from redjax.config import flatten
+from redjax.core.config import flatten
 from redjax.data.planes import Plane, coefficient_planes
 from redjax.detect.catalogue import ModelConfig
+from redjax.detect.inference.tiles import network_input
+from redjax.detect.inference.tiling import staged_logits
 from redjax.detect.models.layers import siem
-from redjax.detect.staged import staged_logits
-from redjax.detect.tiles import network_input
 from redjax.io import jpeg
 from redjax.ops.conv import plain_convolutions
 

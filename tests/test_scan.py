@@ -15,8 +15,8 @@ import pytest
 import redjax
 from redjax.data import samples
 from redjax.data.planes import Plane
-from redjax.detect.hiding_places import container_header
-from redjax.detect.scoring import change_map
+from redjax.detect.inference.scoring import change_map
+from redjax.forensics.hiding_places import container_header
 from redjax.io.image import Image
 from tests.files import dicom, save, save_dicom, words
 

@@ -8,24 +8,24 @@ import jax
 import numpy as np
 import PIL.Image
 
+from redjax.api.models import load
+from redjax.api.presets import TASKS, preset_settings, resolve
 from redjax.bench.measure import STEADY_CALLS, compilation, gigaflops, matrix_rate, median_seconds
-from redjax.config import choose, require
+from redjax.core.config import choose, require
+from redjax.core.parallel import prefetch
 from redjax.data import samples
 from redjax.data.planes import Plane, coefficient_planes
-from redjax.detect import scoring
 from redjax.detect.catalogue import DETECTORS
 from redjax.detect.features.detectors import FeatureDetector
-from redjax.detect.tiles import TILE, is_one_tile
+from redjax.detect.inference import scoring
+from redjax.detect.inference.tiles import TILE, is_one_tile
 from redjax.engine.step import Stepper
 from redjax.hiding import messages
-from redjax.hiding.containers import Codec
-from redjax.hiding.direct import Direct
+from redjax.hiding.codec.containers import Codec
 from redjax.hiding.evaluation import direct_scheme
+from redjax.hiding.networks.direct import Direct
 from redjax.hiding.pictures import Picture
 from redjax.io import jpeg
-from redjax.models import load
-from redjax.parallel import prefetch
-from redjax.presets import TASKS, preset_settings, resolve
 
 Figures = dict[str, Any]
 
@@ -77,7 +77,7 @@ def image_gigaflops(config: Any, size: int) -> float:
 
 
 def _training(config: Any, seconds: float) -> Figures:
-    task = TASKS[config.task].part("task", "make_task")(config)
+    task = TASKS[config.task].part("training.task", "make_task")(config)
     stepper = Stepper(task, config)
     variables, batch = _variables(config, config.crop), stepper.batch(0)
     state, key = stepper.initial_state(variables), jax.random.key(0)

@@ -1,7 +1,6 @@
 """Images decoded once, into a memory-mapped file that only its owner can read."""
 
 import functools
-import hashlib
 import io
 import json
 import logging
@@ -15,14 +14,15 @@ from typing import BinaryIO, NamedTuple
 import filelock
 import numpy as np
 
+from redjax.core.digests import digest
+from redjax.core.parallel import prefetch
+from redjax.core.process import cache_root
+from redjax.core.progress import Progress
 from redjax.data.config import DataConfig
 from redjax.data.planes import Plane, load_planes
 from redjax.data.sources import Entry, examples
 from redjax.io.files import write_atomically
 from redjax.io.image import ImageError
-from redjax.parallel import prefetch
-from redjax.process import cache_root
-from redjax.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +45,6 @@ class Item(NamedTuple):
     @property
     def planes(self) -> range:
         return range(self.first, self.first + self.length)
-
-
-def digest(parts: Iterable[object]) -> str:
-    """A short fingerprint of some values."""
-    state = hashlib.blake2b(digest_size=12)
-    for part in parts:
-        state.update(part if isinstance(part, bytes) else ascii(part).encode())
-    return state.hexdigest()
 
 
 def _stamps(folder: Path) -> list[list[int]]:

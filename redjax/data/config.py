@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Literal
 
-from redjax.config import choose, require
+from redjax.core.config import choose, require
 
 FILTERS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3, "box": 4}  # Pillow's numbers
 

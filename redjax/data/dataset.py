@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from redjax.data.cache import Item, digest, open_cache
+from redjax.core.digests import digest
+from redjax.data.cache import Item, open_cache
 from redjax.data.config import DataConfig
 from redjax.data.sources import examples, given_split, list_entries
 from redjax.data.splits import describe_grouping, group_of, patient_of, split_items

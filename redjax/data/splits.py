@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from redjax.data.cache import Item, digest
+from redjax.core.digests import digest
+from redjax.data.cache import Item
 from redjax.data.sources import examples, given_split
 
 log = logging.getLogger(__name__)

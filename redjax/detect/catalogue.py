@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from redjax.config import choose, require
+from redjax.core.config import choose, require
 from redjax.detect.features.detectors import DCTR, PSRM, SRM, MaxSRMd2
 from redjax.detect.models.base import Network
 from redjax.detect.models.cvt import CVT

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from redjax.config import require
+from redjax.core.config import require
 from redjax.data.config import DataConfig
 from redjax.detect.catalogue import ModelConfig
 from redjax.detect.features.detectors import FeatureDetector, MaxSRMd2

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from redjax.core.parallel import prefetch
+from redjax.core.progress import Progress
 from redjax.data.cache import Item
 from redjax.data.dataset import Dataset
 from redjax.data.planes import Plane
 from redjax.detect import metrics
 from redjax.detect.config import DetectConfig
-from redjax.detect.scoring import score_images
-from redjax.detect.versions import versions
+from redjax.detect.inference.scoring import score_images
+from redjax.detect.stego_sources import versions
 from redjax.engine.task import Variables
-from redjax.parallel import prefetch
-from redjax.progress import Progress
 
 _ROC_POINTS = (np.linspace(0, 1, 21) ** 2).round(4)
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh
 
-from redjax.config import require
+from redjax.core.config import require
 from redjax.engine.config import ClusterConfig
 
 

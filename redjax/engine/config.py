@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Literal
 
-from redjax.config import require
+from redjax.core.config import require
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from redjax.config import to_settings
+from redjax.core.config import to_settings
 from redjax.engine.config import TrainConfig
 from redjax.engine.run import Run
 from redjax.engine.task import Learner, Variables

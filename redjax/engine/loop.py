@@ -12,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from redjax.core.parallel import prefetch
+from redjax.core.progress import Progress
 from redjax.engine import cluster
 from redjax.engine.checkpoints import Checkpoints
 from redjax.engine.config import TrainConfig
@@ -20,8 +22,6 @@ from redjax.engine.run import Run
 from redjax.engine.step import State, Stepper
 from redjax.engine.task import Learner, OneShot, Task, Variables
 from redjax.io.model_file import read_model, write_model
-from redjax.parallel import prefetch
-from redjax.progress import Progress
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from redjax.config import Settings, flatten
+from redjax.core.config import Settings, flatten
 from redjax.io.files import naming, write_atomically
 
 FORMAT_VERSION = 1

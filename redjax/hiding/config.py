@@ -6,16 +6,16 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from redjax.config import choose, require
+from redjax.core.config import choose, require
 from redjax.data.config import DataConfig
 from redjax.engine.config import TrainConfig
-from redjax.hiding.attacks import ATTACKS
-from redjax.hiding.baluja import Baluja
-from redjax.hiding.direct import Direct
-from redjax.hiding.invertible import Invertible
-from redjax.hiding.paper import Arrangement, PaperSystem
-from redjax.hiding.profiles import PROFILES
-from redjax.hiding.system import System
+from redjax.hiding.codec.system import System
+from redjax.hiding.format.profiles import PROFILES
+from redjax.hiding.networks.baluja import Baluja
+from redjax.hiding.networks.direct import Direct
+from redjax.hiding.networks.invertible import Invertible
+from redjax.hiding.networks.paper import Arrangement, PaperSystem
+from redjax.hiding.training.attacks import ATTACKS
 
 DIRECT: dict[str, Callable[["HidingModelConfig", DTypeLike], Direct]] = {
     "dra_paper": lambda c, dtype: PaperSystem(c.width, c.dense, c.dra, c.layout, dtype, c.remat),

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from redjax.core.progress import Progress
 from redjax.data.dataset import Dataset
 from redjax.engine.task import Variables
-from redjax.hiding import baselines, messages, metrics
-from redjax.hiding.attacks import CENTRE, damage
+from redjax.hiding import messages
+from redjax.hiding.codec.containers import Codec
 from redjax.hiding.config import HidingConfig
-from redjax.hiding.containers import Codec
-from redjax.hiding.direct import Direct
+from redjax.hiding.networks.direct import Direct
 from redjax.hiding.pictures import from_cache
-from redjax.progress import Progress
+from redjax.hiding.training import baselines, metrics
+from redjax.hiding.training.attacks import CENTRE, damage
 
 _MAGNIFICATION = 20
 _RESAMPLES = 1000

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import PIL.Image
 
-from redjax.hiding import containers
-from redjax.hiding.containers import Codec
-from redjax.hiding.header import FORMAT_VERSION, MAX_SIDE
-from redjax.hiding.layout import secret_grid
-from redjax.hiding.metrics import psnr
+from redjax.hiding.codec import containers
+from redjax.hiding.codec.containers import Codec
+from redjax.hiding.format.header import FORMAT_VERSION, MAX_SIDE
+from redjax.hiding.format.layout import secret_grid
+from redjax.hiding.format.profiles import PROFILES
 from redjax.hiding.pictures import Picture
-from redjax.hiding.profiles import PROFILES
+from redjax.hiding.training.metrics import psnr
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import functools
 
 import jax
 
-from redjax.config import build
+from redjax.core.config import build
+from redjax.hiding.codec.containers import Codec
+from redjax.hiding.codec.system import System
 from redjax.hiding.config import HidingConfig
-from redjax.hiding.containers import Codec
-from redjax.hiding.system import System
 from redjax.io.model_file import SHIPPED, read_model
 
 

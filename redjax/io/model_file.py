@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from redjax.config import Settings, flatten
+from redjax.core.config import Settings, flatten
 from redjax.io.files import write_atomically
 
 FORMAT_VERSION = 1

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from redjax.core.parallel import prefetch
 from redjax.data.planes import Plane, pixel_planes
 from redjax.io.image import Image, ImageError
-from redjax.parallel import prefetch
 from redjax.stego.embedder import Embedder
 from redjax.stego.methods import find_embedder
 from redjax.stego.planes import embed_plane

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from redjax.config import require
+from redjax.core.config import require
 from redjax.stego.embedder import Domain
 from redjax.stego.methods import EMBEDDERS, find_embedder
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from redjax.data.cache import digest
+from redjax.core.digests import digest
+from redjax.core.parallel import in_shard, on_devices
+from redjax.core.progress import Progress
 from redjax.data.planes import coefficient_planes
 from redjax.io import formats, jpeg
 from redjax.io.files import find_images, naming, refuse_existing, write_atomically
 from redjax.io.image import ImageError
-from redjax.parallel import in_shard, on_devices
-from redjax.progress import Progress
 from redjax.stego.arrays import embed_checked, embed_image
 from redjax.stego.methods import EMBEDDERS, find_embedder
 

@@ -2,8 +2,8 @@
 
 import functools
 
-from redjax.config import choose
-from redjax.stego import hill, hugo, mipod, uerd, uniform, uniward
+from redjax.core.config import choose
+from redjax.stego.costs import hill, hugo, mipod, uerd, uniform, uniward
 from redjax.stego.embedder import Embedder
 
 _juniward = functools.partial(Embedder, margin=uniward.REACH + 1, domain="jpeg")

@@ -7,8 +7,8 @@ from redjax.bench.measure import matrix_rate
 from redjax.data.dataset import Dataset
 from redjax.detect.evaluation import open_dataset
 from redjax.detect.features.detectors import FeatureDetector
-from redjax.hiding.direct import Direct
 from redjax.hiding.evaluation import ROWS
+from redjax.hiding.networks.direct import Direct
 from redjax.studies.plan import Cell
 
 # The share of the matrix rate that a network reaches, and the work for each 256 px image that is

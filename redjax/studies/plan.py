@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from redjax.config import ADDED, Settings, build, flatten, read_yaml, require, to_settings
-from redjax.data.cache import digest
-from redjax.models import load
-from redjax.presets import FOLDER, find_yaml, preset_settings, resolve
+from redjax.api.models import load
+from redjax.api.presets import FOLDER, find_yaml, preset_settings, resolve
+from redjax.core.config import ADDED, Settings, build, flatten, read_yaml, require, to_settings
+from redjax.core.digests import digest
 
 _SECTIONS = "models", "settings", "scoring", "published"
 

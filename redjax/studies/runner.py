@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from redjax import api
+from redjax.api import training
 from redjax.bench.cases import benchmark
-from redjax.config import ADDED, choose, flatten
-from redjax.data.cache import digest
+from redjax.core.config import ADDED, choose, flatten
+from redjax.core.digests import digest
 from redjax.data.sources import list_entries
 from redjax.engine.run import Run
 from redjax.io.files import sole_writer, write_atomically
@@ -46,8 +46,8 @@ def _measure(study: Study, cell: Cell) -> dict[str, Any]:
         return record
     run, model = _run_folder(study, cell), cell.source
     if isinstance(model, str):
-        return api.evaluate(model, cell.scoring | {"out": run})
-    return api.evaluate(api.train(model | {"out": run}), cell.scoring)
+        return training.evaluate(model, cell.scoring | {"out": run})
+    return training.evaluate(training.train(model | {"out": run}), cell.scoring)
 
 
 def _outcome(study: Study, cell: Cell) -> Outcome:

@@ -40,7 +40,7 @@ class Network(nn.Module):
         """The last layer."""
         return nn.Dense(classes, kernel_init=nn.initializers.normal(0.01), name="classify")
 
-    def moments(self, images: Array, table: Array | None = None) -> Array:
+    def image_stats(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] of something that a crop must take from its whole image."""
         return jnp.zeros((len(images), 2))
 
@@ -53,7 +53,7 @@ class Network(nn.Module):
         images: Array,
         *,
         train: bool = False,
-        moments: Array | None = None,
+        image_stats: Array | None = None,
         table: Array | None = None,
     ) -> Array:
         """Return the logits [N, 2] of cover and stego.
@@ -61,7 +61,7 @@ class Network(nn.Module):
         Args:
             images: [N, H, W, 1], in stored grey levels (0..255 for 8 bits).
             train: Use and update the batch's statistics.
-            moments: When `images` are crops, the `moments` of the whole images.
+            image_stats: When `images` are crops, the `image_stats` of the whole images.
             table: The quantisation tables [N, 8, 8] of decompressed JPEG images.
         """
         return self.logits(images.astype(jnp.float32), train=train)

@@ -15,11 +15,11 @@ from jax import Array, lax
 from redjax.detect.models import texture
 from redjax.detect.models.base import Network, mean_and_variance
 from redjax.detect.models.layers import whole_blocks
-from redjax.hiding.modules import Conv, pixel_shuffle
+from redjax.nn.modules import Conv, pixel_shuffle
 from redjax.ops import dct
 from redjax.ops.conv import on_tuned_path, residuals
 from redjax.ops.filters import derivative_kernels, srm_kernels
-from redjax.stego import uniward
+from redjax.stego.costs import uniward
 from redjax.stego.cover import Cover
 
 _SIZE = 7
@@ -77,7 +77,7 @@ class REDNetLite(Network):
     gives_map: ClassVar[bool] = True
     cpu_batch: ClassVar[int] = 1
 
-    def moments(self, images: Array, table: Array | None = None) -> Array:
+    def image_stats(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] of the log cost, which say where a payload would go."""
         return mean_and_variance(_log_cost(whole_blocks(images), table))
 
@@ -160,14 +160,14 @@ class REDNetLite(Network):
         images: Array,
         *,
         train: bool = False,
-        moments: Array | None = None,
+        image_stats: Array | None = None,
         table: Array | None = None,
     ) -> Array:
         """See `Network`. A model is made either with tables or without."""
         images = whole_blocks(images).astype(jnp.float32)
         cost = _log_cost(images, table)
-        moments = mean_and_variance(cost) if moments is None else moments
-        mean, variance = moments.T[:, :, None, None, None]
+        image_stats = mean_and_variance(cost) if image_stats is None else image_stats
+        mean, variance = image_stats.T[:, :, None, None, None]
         cost = (cost[..., None] - mean) * lax.rsqrt(variance + 0.01)
         padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
         by_strips = not (train or self.is_initializing() or images.shape[1] % _STRIP)

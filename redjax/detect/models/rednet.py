@@ -89,14 +89,16 @@ class REDNet(Network):
         images = images.astype(jnp.float32)
         return siem(images) if self.siem else images
 
-    def moments(self, images: Array, table: Array | None = None) -> Array:
+    def image_stats(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] by which the instance norm divides each image."""
         return mean_and_variance(self.enhance(images))
 
-    def extract(self, x: Array, moments: Array, train: bool, extent: Array | None = None) -> Array:
+    def extract(
+        self, x: Array, image_stats: Array, train: bool, extent: Array | None = None
+    ) -> Array:
         """The layers at full size, on enhanced images."""
         if self.instance_norm:
-            mean, variance = moments.T[:, :, None, None, None]
+            mean, variance = image_stats.T[:, :, None, None, None]
             x = (x - mean) * lax.rsqrt(variance + self.epsilon)
         x = self.enhance1(x, train=train, extent=extent).astype(self.dtype)
         x = self.enhance2(x, train=train, extent=extent)
@@ -109,12 +111,12 @@ class REDNet(Network):
         images: Array,
         *,
         train: bool = False,
-        moments: Array | None = None,
+        image_stats: Array | None = None,
         table: Array | None = None,
     ) -> Array:
         """See `Network`. JPEG images are told apart by their pixels alone."""
-        moments = self.moments(images) if moments is None else moments
-        x = self.extract(self.enhance(images), moments, train)
+        image_stats = self.image_stats(images) if image_stats is None else image_stats
+        x = self.extract(self.enhance(images), image_stats, train)
         for compression in self.compressions:
             x = compression(x, train)
         return self.classify(self.summarise(x, train))

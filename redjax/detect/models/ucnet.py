@@ -32,7 +32,7 @@ class UCNet(Network):
         images: Array,
         *,
         train: bool = False,
-        moments: Array | None = None,
+        image_stats: Array | None = None,
         table: Array | None = None,
     ) -> Array:
         def layer(name: str, x: Array, features: int, *shape: int, **options: object) -> Array:

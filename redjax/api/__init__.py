@@ -1,0 +1,1 @@
+"""The public functions. They find presets, tasks, models and plugins by name."""

@@ -1,0 +1,1 @@
+"""What every package uses: configs, process settings, threads, progress and digests."""

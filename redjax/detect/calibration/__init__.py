@@ -1,0 +1,1 @@
+"""From validation scores to thresholds, and to the sources that a detector knows."""

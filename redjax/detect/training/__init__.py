@@ -1,0 +1,1 @@
+"""Training a detector: its pairs, its loss, and the fits that follow."""

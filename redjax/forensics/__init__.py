@@ -1,0 +1,1 @@
+"""Checks that need no network: bytes or pixels in, findings out."""

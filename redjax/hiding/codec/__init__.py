@@ -1,0 +1,1 @@
+"""`dra` and `dra_robust`: our own codec."""

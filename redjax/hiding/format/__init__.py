@@ -1,0 +1,1 @@
+"""The container format. What has been released here never changes."""

@@ -1,0 +1,1 @@
+"""The hiding paper's networks, and its baselines."""

@@ -1,0 +1,1 @@
+"""Training and scoring a hiding model: the task, losses, attacks and metrics."""

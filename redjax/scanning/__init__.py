@@ -1,0 +1,1 @@
+"""Walking files, running checks and detectors, and turning findings into a verdict."""
