@@ -1,6 +1,6 @@
 """Hiding and revealing, on arrays and on files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +67,24 @@ def reveal(
     return messages.reveal(
         _codecs(model), pictures.from_array(container, "container").rgb, key or ""
     )
+
+
+def container_maker(models: Sequence[ModelName]) -> Callable[[np.ndarray, int], np.ndarray]:
+    """A function from a uint8 carrier [H, W, 1 or 3] and a seed to a container of that shape.
+
+    Detectors train on its output. The seed also picks one of `models`.
+    """
+    codecs = [next(_codecs(model)) for model in models]
+
+    def make(carrier: np.ndarray, seed: int) -> np.ndarray:
+        if min(carrier.shape[:2]) < messages.SMALLEST_CARRIER:
+            raise ValueError(f"a carrier needs {messages.SMALLEST_CARRIER} px on each side")
+        rgb = pictures.from_array(carrier, "carrier").rgb
+        # The secret is the carrier upside down: it is scrambled, so only its statistics matter.
+        container = codecs[seed % len(codecs)].hide(rgb, rgb[::-1], grey=False, key=str(seed))
+        return container[..., : carrier.shape[2]]
+
+    return make
 
 
 def _output_path(output: str | Path, force: bool, *inputs: str | Path) -> Path:

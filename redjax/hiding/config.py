@@ -9,6 +9,8 @@ from jax.typing import DTypeLike
 from redjax.core.config import choose, require
 from redjax.data.config import DataConfig
 from redjax.engine.config import TrainConfig
+from redjax.engine.task import Variables
+from redjax.hiding.codec.containers import Codec
 from redjax.hiding.codec.system import System
 from redjax.hiding.format.profiles import PROFILES
 from redjax.hiding.networks.baluja import Baluja
@@ -51,6 +53,10 @@ class HidingModelConfig:
             return DIRECT[self.name](self, dtype)
         profile = PROFILES[self.name]
         return System(profile, self.psnr, self.width, self.dense, self.dra, self.learned, dtype)
+
+    def codec(self, variables: Variables, precision: str = "float32") -> Codec:
+        """What hides and reveals pictures of any size with these weights."""
+        return Codec(self.build(precision), variables)  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ import PIL.Image
 
 from redjax.hiding.codec import containers
 from redjax.hiding.codec.containers import Codec
+from redjax.hiding.codec.system import System
 from redjax.hiding.format.header import FORMAT_VERSION, MAX_SIDE
 from redjax.hiding.format.layout import secret_grid
 from redjax.hiding.format.profiles import PROFILES
@@ -127,3 +128,11 @@ def reveal(codecs: Iterable[Codec], container: np.ndarray, key: str) -> np.ndarr
         "found no secret: there is none, the key is not the one it was hidden with, or the "
         "picture has been resized, cropped, turned or compressed"
     )
+
+
+def round_trip(codec: Codec, carrier: np.ndarray, secret: np.ndarray) -> np.ndarray:
+    """Hide a uint8 picture [H, W, 3] in another, with the check that `hide` makes, and reveal it."""
+    if not isinstance(codec.system, System):
+        pair = (picture[None].astype(np.float32) for picture in (carrier, secret))
+        return np.asarray(codec._call("__call__", *pair)[1][0])
+    return reveal([codec], hide(codec, Picture(carrier), Picture(secret), "").container, "")

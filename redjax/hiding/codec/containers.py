@@ -112,7 +112,10 @@ class Codec:
     def _receive(self, reading: Reading, header: Header, key: str) -> tuple[np.ndarray, np.ndarray]:
         grid = secret_grid(header.height, header.width)
         layout = _layout(self.system.profile, reading.grid, grid, key)
-        chips, signal = self._chips(header, reading.grid, key), Signal(header.gain, header.retreat)
+        chips, signal = (
+            self._chips(header, reading.grid, key),
+            Signal(header.gain, header.dropped_modes),
+        )
         units, noise = self._call(
             "receive", reading.modes, reading.lost, chips, signal, layout, grid=grid
         )

@@ -14,7 +14,7 @@ from redjax.nn.modules import DRA, Conv, Dense, pixel_shuffle
 from redjax.ops import haar
 
 
-class Judge(nn.Module):
+class ChannelEstimator(nn.Module):
     """Estimates the damage to each slot: it differs by attack, and is worst in busy blocks."""
 
     width: int

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from redjax.hiding.codec import carrier as carriers
-from redjax.hiding.codec.restorer import Judge, Refiner, Shrinker
+from redjax.hiding.codec.restorer import ChannelEstimator, Refiner, Shrinker
 from redjax.hiding.codec.spectrum import UNKNOWN, Spectrum, with_means
 from redjax.hiding.format import blocks, header
 from redjax.hiding.format.blocks import MODES
@@ -24,7 +24,7 @@ from redjax.hiding.format.layout import (
 from redjax.hiding.format.profiles import Profile
 from redjax.nn.modules import Channel
 
-_RETREATS = 8
+_DROP_STEPS = 8
 _ROUNDING_VARIANCE = 1 / 12
 # However much overwriting the carrier costs, the secret gets this share of the allowed error.
 _SMALLEST_SHARE = 0.45
@@ -38,7 +38,7 @@ class Signal(NamedTuple):
     """The two fields of a header that say how the values were written."""
 
     gain: ArrayLike
-    retreat: ArrayLike
+    dropped_modes: ArrayLike
 
     def factor(self) -> Array:
         return 2 ** (jnp.asarray(self.gain) / 16 - 3)
@@ -65,7 +65,7 @@ class System(nn.Module):
         self.spectrum = Spectrum()
         self.shrinker = Shrinker(self.width, self.dtype)
         self.refiner = Refiner(self.width, self.dense, self.dra, self.dtype)
-        self.judge = Judge(self.width, len(self.profile.slots))
+        self.judge = ChannelEstimator(self.width, len(self.profile.slots))
 
     def _content(self, carrier: Array) -> Array:
         """What the carrier has in the slots, and then in the header's modes [blocks, modes]."""
@@ -73,17 +73,17 @@ class System(nn.Module):
         return blocks.product(carriers.used_blocks(carrier).astype(jnp.float32), basis.T)
 
     def _budget(self, carrier: Array, used: Array) -> tuple[Array, Array]:
-        """The retreat, and the energy that is left once the slots' own content has been removed."""
+        """The dropped_modes, and the energy that is left once the slots' own content has been removed."""
         profile, count = self.profile, len(self.profile.slots)
         content = (profile.removed * self._content(carrier)) ** 2
         chip_cost = content[:, count:].mean() + profile.amplitude**2
         header_cost = header_size(profile, len(content)) * chip_cost
         slot_costs = (content[:, :count] * used).sum(0)
-        removal = (profile.in_use(jnp.arange(_RETREATS)) * slot_costs).sum(1)
+        removal = (profile.in_use(jnp.arange(_DROP_STEPS)) * slot_costs).sum(1)
         total = self._allowed_error() * carrier.size
         left = total - _ROUNDING_VARIANCE * carrier.size - header_cost - removal
-        retreat = (left[:-1] < _SMALLEST_SHARE * total).sum()
-        return retreat, left[retreat].clip(_SMALLEST_SHARE * total)
+        dropped_modes = (left[:-1] < _SMALLEST_SHARE * total).sum()
+        return dropped_modes, left[dropped_modes].clip(_SMALLEST_SHARE * total)
 
     def _allowed_error(self) -> float:
         return 255**2 / 10 ** (self.psnr / 10)
@@ -93,8 +93,8 @@ class System(nn.Module):
         h, w, _ = secret.shape
         rows, columns = secret_grid(h, w)
         padded = jnp.pad(secret, ((0, -h % 8), (0, -w % 8), (0, 0)), "edge")
-        retreat, energy = self._budget(carrier, layout.weight != 0)
-        weight = layout.weight * self.profile.in_use(retreat)
+        dropped_modes, energy = self._budget(carrier, layout.weight != 0)
+        weight = layout.weight * self.profile.in_use(dropped_modes)
         sent = jnp.zeros(rows * columns * MODES, bool).at[layout.source].max(weight != 0)
         units = self.spectrum.to_units(padded, sent.reshape(rows, columns, MODES))
         scaled = units * self.spectrum.amplitudes(rows, columns)
@@ -105,7 +105,7 @@ class System(nn.Module):
             _PEAK * self._allowed_error() ** 0.5 / (jnp.abs(values).max() + 1e-9),
         )
         code = (16 * (jnp.log2(gain) + 3)).clip(0, 127)
-        signal = Signal(code + lax.stop_gradient(code.round() - code), retreat)
+        signal = Signal(code + lax.stop_gradient(code.round() - code), dropped_modes)
         return values * signal.factor(), signal
 
     def write(
@@ -117,10 +117,11 @@ class System(nn.Module):
             carrier,
             self.profile.slots + self.profile.header,
             values + (1 - self.profile.removed) * self._content(carrier),
-            jnp.concatenate([layout.weight * self.profile.in_use(signal.retreat), chips], 1) != 0,
+            jnp.concatenate([layout.weight * self.profile.in_use(signal.dropped_modes), chips], 1)
+            != 0,
         )
 
-    def _judge_channel(self, modes: Array, lost: Array, chips: Array) -> tuple[Array, Array]:
+    def _estimate_channel(self, modes: Array, lost: Array, chips: Array) -> tuple[Array, Array]:
         """Each slot's gain and noise [blocks, slots], with the header as a known signal."""
         profile, count = self.profile, len(self.profile.slots)
         trust = (1 - lost[:, None]) ** 8 + 1e-9
@@ -147,8 +148,8 @@ class System(nn.Module):
 
         In the place of the means' DCT, both hold the block means themselves.
         """
-        channel_gain, noise = self._judge_channel(lax.stop_gradient(modes), lost, chips)
-        weight = layout.weight * self.profile.in_use(signal.retreat)
+        channel_gain, noise = self._estimate_channel(lax.stop_gradient(modes), lost, chips)
+        weight = layout.weight * self.profile.in_use(signal.dropped_modes)
         factor = channel_gain * (1 - lost[:, None]) * signal.factor() * weight / 2
         zeros, shape = jnp.zeros(grid[0] * grid[1] * MODES), (*grid, MODES)
         received = modes[:, list(self.profile.slots)]

@@ -27,7 +27,7 @@ class Header(NamedTuple):
         height, width: The secret's.
         grey: The secret has one channel.
         gain: A code for the strength of the signal.
-        retreat: How many steps of slots were left out, to spare a detailed carrier.
+        dropped_modes: How many steps of slots were left out, to spare a detailed carrier.
     """
 
     version: int
@@ -36,7 +36,7 @@ class Header(NamedTuple):
     width: int
     grey: int
     gain: int
-    retreat: int
+    dropped_modes: int
 
 
 def _check(body: int) -> int:

@@ -23,7 +23,7 @@ class Profile:
         chips: The header's values per byte, in a 256 px carrier.
         amplitude: Their size.
         copied: How many coefficients, per 16 blocks of the secret, go in all four quadrants.
-        step: How many of the last slots each step of a header's `retreat` leaves out.
+        step: How many of the last slots each step of a header's `dropped_modes` leaves out.
         removed: The share of the carrier's content that is taken out of a mode. The rest is noise.
     """
 
@@ -35,11 +35,11 @@ class Profile:
     step: int
     removed: float
 
-    def in_use(self, retreat: ArrayLike) -> Array:
-        """Which of the slots [..., slots] are written at each `retreat` [...]."""
+    def in_use(self, dropped_modes: ArrayLike) -> Array:
+        """Which of the slots [..., slots] are written at each `dropped_modes` [...]."""
         return (
             jnp.arange(len(self.slots))
-            < len(self.slots) - self.step * jnp.asarray(retreat)[..., None]
+            < len(self.slots) - self.step * jnp.asarray(dropped_modes)[..., None]
         )
 
 
