@@ -23,10 +23,10 @@ class Line:
     def init(self, key):
         return {"params": {"slope": jnp.ones((1, 1))}}
 
-    def batch(self, step, rows):
+    def batch(self, step, pairs):
         if step == self.interrupt_at:
             os.kill(os.getpid(), signal.SIGINT)
-        return {"x": np.full((8, 1), np.nan if step in self.poisoned else step + 1, np.float32)}
+        return {"x": np.full((len(pairs), 1), np.nan if step in self.poisoned else step + 1, np.float32)}
 
     def loss(self, variables, batch, key):
         return jnp.mean((batch["x"] @ variables["params"]["slope"] - 3 * batch["x"]) ** 2), ({}, {})

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import redjax
+from redjax.engine import loop
 from redjax.engine.config import OptimizerConfig, TrainConfig
 from redjax.engine.loop import fit
 from redjax.engine.run import Run
@@ -24,7 +25,7 @@ def slope_after(task, config):
     state = stepper.initial_state()
     for step in range(config.steps):
         state, _ = stepper(state, stepper.batch(step))
-    return state["variables"]["params"]["slope"].item(), int(state["skipped"])
+    return state.variables["params"]["slope"].item(), int(state.skipped)
 
 
 @pytest.mark.parametrize("name", ["Adamax", "Adam", "AdamW"])
@@ -61,10 +62,46 @@ def test_a_step_that_is_not_finite_is_skipped_and_counted():
 def test_the_best_model_is_kept_across_ctrl_c(tmp_path):
     config, run = TrainConfig(steps=16, validate_every=2), Run(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        fit(Line(objectives=[5, 1, 7, 7, 7, 7], interrupt_at=8), config, run)
+        fit(Line(objectives=[5, 1, 7, 7, 7, 7], interrupt_at=10), config, run)
     fit(Line(objectives=[2] * 8), config, run)
     assert read_model(run.model)[1]["step"] == 4
     assert [r["step"] for r in run.history() if "val/objective" in r] == list(range(2, 17, 2))
+
+
+def test_several_steps_a_call_give_the_same_run_and_resume(tmp_path):
+    def history(folder, length, **faults):
+        config = TrainConfig(steps=40, validate_every=10, log_every=10, steps_per_call=length)
+        fit(Line(**faults), config, Run(tmp_path / folder))
+        return [record | {"seconds": 0} for record in Run(tmp_path / folder).history()]
+
+    with pytest.raises(KeyboardInterrupt):
+        history("several", 4, interrupt_at=25)
+    several, single = history("several", 4), history("single", 1)
+    assert [record["step"] for record in several] == [10, 10, 20, 20, 30, 30, 40, 40]
+    for line in (0, -2):  # The line after the stop averages only the steps since then.
+        assert several[line] == pytest.approx(single[line], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("task", "evidence"),
+    [(Line(poisoned=range(5, 99)), "by step 30: the loss"), (Line(objectives=[np.nan]), "outputs")],
+)
+def test_a_diverged_run_says_so_and_stores_no_model(task, evidence, tmp_path):
+    run = Run(tmp_path)
+    with pytest.raises(ValueError, match=f"diverged .*{evidence}.*optimizer.learning_rate"):
+        fit(task, TrainConfig(steps=40, log_every=10), run)
+    with pytest.raises(ValueError, match="has no model: training diverged"):
+        run.require_model()
+
+
+def test_a_resumed_run_keeps_the_batch_that_it_had(tmp_path, monkeypatch, caplog):
+    config, run = TrainConfig(steps=20, batch_size=20), Run(tmp_path)
+    with monkeypatch.context() as eight_gpus, pytest.raises(KeyboardInterrupt):
+        eight_gpus.setattr(loop, "fitted_batch_size", lambda *_: 32)
+        fit(Line(interrupt_at=8), config, run)
+    fit(Line(), config, run)
+    assert caplog.text.count("batches of 32 images (raised from 20") == 2
+    assert read_model(run.model)[1]["config"]["batch_size"] == 32
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

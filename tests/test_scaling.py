@@ -55,11 +55,11 @@ def test_two_processes_match_one_and_their_checkpoint_resumes_on_one(covers, tmp
 FOUR_DEVICES = r"""
 import json, math, re, sys
 import chex, jax
-from redjax.detect.task import DetectionTask
-from redjax.engine.cluster import data_mesh
+from redjax.detect.training.task import DetectionTask
+from redjax.engine.mesh import data_mesh
 from redjax.engine.step import Stepper
-from redjax.parallel import on_devices
-from redjax.presets import preset_settings, resolve
+from redjax.core.parallel import on_devices
+from redjax.api.presets import preset_settings, resolve
 import redjax
 
 settings, results = preset_settings("rednet") | json.loads(sys.argv[1]), []
@@ -68,12 +68,12 @@ for count in (1, 4):
     mesh = data_mesh(config.batch_size, devices=jax.devices()[:count])
     stepper = Stepper(DetectionTask(config), config, mesh)
     state, batch = stepper.initial_state(), stepper.batch(0)
-    assert len(batch["values"].sharding.device_set) == count
+    assert len(batch.cover.sharding.device_set) == count
     with jax.set_mesh(mesh):
         program = stepper.update.lower(state, batch).compile()
     state, metrics = jax.device_get(program(state, batch))
     # Adam's first moment is the gradient; its step is only the gradient's sign.
-    gradient, variables = state["optimizer"][1].mu, state["variables"]
+    gradient, variables = state.optimizer[1].mu, state.variables
     results.append((metrics, gradient, variables["batch_stats"], variables["params"]["classify"]))
 chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
 
@@ -106,8 +106,8 @@ def test_four_devices_give_one_devices_update_and_only_reduce(covers, tmp_path, 
 
 
 class Uneven(Line):
-    def batch(self, step, rows):
-        return {"x": np.array(rows, np.float32)[:, None] + step}
+    def batch(self, step, pairs):
+        return {"x": np.array(pairs, np.float32)[:, None]}
 
 
 def test_accumulating_gives_the_whole_batchs_update_without_the_host():

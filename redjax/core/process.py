@@ -1,11 +1,16 @@
 """Process-wide settings. The commands apply them; importing redjax does not."""
 
 import ctypes
+import logging
 import os
 import platform
+import shutil
+import stat
 from pathlib import Path
 
 import platformdirs
+
+log = logging.getLogger(__name__)
 
 # The parameters of glibc's mallopt: M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX and M_ARENA_MAX.
 _ALLOCATOR = {-1: 2**31 - 1, -2: 2**26, -4: 0, -8: 1}
@@ -15,6 +20,56 @@ _MAX_CPU_DEVICES = 16
 def cache_root() -> Path:
     """Where decoded images and compiled programs are kept. It can be deleted at any time."""
     return Path(os.environ.get("REDJAX_CACHE") or platformdirs.user_cache_dir("redjax"))
+
+
+def _others_can_write(status: os.stat_result) -> bool:
+    """A group does not count if it is the user's own, as Debian and Red Hat make for each user."""
+    import grp
+    import pwd
+
+    if status.st_mode & stat.S_IWOTH or not status.st_mode & stat.S_IWGRP:
+        return bool(status.st_mode & stat.S_IWOTH)
+    try:
+        group, user = grp.getgrgid(status.st_gid), pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return True
+    return group.gr_name != user or bool(set(group.gr_mem) - {user})
+
+
+def _others_can_replace_entries(folder: Path) -> bool:
+    status = folder.stat()
+    is_open = _others_can_write(status) and not status.st_mode & stat.S_ISVTX
+    return is_open or status.st_uid not in (0, os.geteuid())
+
+
+def private_folder(name: str) -> Path | None:
+    """A folder under `cache_root()` that only this user can write, or None if there can be none.
+
+    It is for compiled code: whoever can write there, or can swap the folder for another, can run
+    code as this user. A folder that was open to others is emptied.
+    """
+    try:
+        cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+        root = cache_root().resolve()
+        folder = root / name
+        if os.name != "posix":  # On Windows, a user's cache is private by its access list.
+            folder.mkdir(exist_ok=True)
+            return folder
+        if _others_can_replace_entries(root):
+            # A group may go on sharing decoded images here, but not rename each other's folders.
+            root.chmod(root.stat().st_mode | stat.S_ISVTX)
+        if any(map(_others_can_replace_entries, folder.parents)):
+            return None
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
+            return None
+        if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            shutil.rmtree(folder)
+            folder.mkdir(mode=0o700)
+        return folder
+    except OSError:
+        return None
 
 
 def cores() -> int:
@@ -30,18 +85,35 @@ def _tune_allocator() -> None:
             ctypes.CDLL(None).mallopt(parameter, value)
 
 
+def _keep_compiled_programs() -> None:
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    if folder := private_folder("compiled"):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    else:
+        log.warning(
+            "the cache %s cannot be written, or other users can change it, so commands start "
+            "slowly. Set REDJAX_CACHE to a folder of your own",
+            cache_root(),
+        )
+
+
 def tune_process(compile_cache: bool = True, training: bool = False) -> None:
     """Tune the allocator and keep compiled programs on disk, unless the environment says otherwise.
 
     Call it before JAX is imported.
 
     Args:
-        training: Make each CPU core a device. Cores that each take their own pairs are faster
-            than cores that share every operation.
+        compile_cache: Keep compiled programs, in a folder that only this user can write.
+        training: Make each CPU core a device: cores that each take their own pairs are faster
+            than cores that share every operation. Only training reserves three quarters of a
+            GPU's memory at the start, as JAX would; anything else takes what it needs.
     """
     _tune_allocator()
-    if training and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if not training:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    elif "device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores(), _MAX_CPU_DEVICES)))
     if compile_cache:
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_root() / "compiled"))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+        _keep_compiled_programs()

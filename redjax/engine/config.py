@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from typing import Literal
 
 from redjax.core.config import require
@@ -41,7 +42,7 @@ class ClusterConfig:
 
     Attributes:
         auto: Find the other processes through Slurm or Open MPI.
-        coordinator: Or else, the `host:port` of the process of rank 0.
+        coordinator: The `host:port` of the process of rank 0, which listens on that address alone.
         processes: Their number.
         rank: This process's, from 0.
     """
@@ -52,9 +53,12 @@ class ClusterConfig:
     rank: int | None = None
 
     def __post_init__(self) -> None:
-        if not self.auto and (self.coordinator, self.processes, self.rank) != (None,) * 3:
-            address, count, rank = self.coordinator, self.processes or 0, self.rank
-            require(":" in (address or ""), "cluster.coordinator", address, "HOST:PORT")
+        address, count, rank = self.coordinator, self.processes or 0, self.rank
+        explicit = not self.auto and (address, self.processes, rank) != (None,) * 3
+        if explicit or address is not None:
+            valid = re.fullmatch(r".+:\d+", address or "") is not None
+            require(valid, "cluster.coordinator", address, "HOST:PORT")
+        if explicit:
             require(count >= 1, "cluster.processes", self.processes, "1 or more")
             require(rank in range(count), "cluster.rank", rank, f"from 0 to {count - 1}")
 
@@ -67,10 +71,14 @@ class TrainConfig:
         out: The run folder. By default, `runs/` and the preset's name.
         init: A model to start from, and not from random weights.
         steps: The number of updates.
-        batch_size: Images per step over all devices. A pair counts as two.
+        batch_size: Images per step over all devices. A pair counts as two. It is raised, where
+            that is needed for each GPU to get whole pairs.
         accumulate: Compute each batch in this many parts, to save memory.
         seed: Of the first weights, the batches and every random draw.
         precision: Of the activations. Weights and the sensitive parts stay in float32.
+        deterministic: On a GPU, use only operations that give the same bits in every run.
+        steps_per_call: Steps that the devices take for each call from the host. By default one
+            on a CPU, and on a GPU more where steps are small.
         log_every: Steps between lines of metrics.
         validate_every: Steps between validations.
         val_images: The most images that a validation scores.
@@ -87,6 +95,8 @@ class TrainConfig:
     seed: int = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
+    deterministic: bool = False
+    steps_per_call: int | None = None
     log_every: int = 50
     validate_every: int = 500
     val_images: int = 1000
@@ -98,6 +108,8 @@ class TrainConfig:
     def __post_init__(self) -> None:
         for key in ("steps", "log_every", "validate_every", "val_images", "checkpoint_seconds"):
             require(1 <= getattr(self, key) < 2**31, key, getattr(self, key), "1 or more")
+        steps = self.steps_per_call
+        require(steps is None or 1 <= steps <= 256, "steps_per_call", steps, "from 1 to 256")
         size = self.batch_size
         require(size >= 2 and size % 2 == 0, "batch_size", size, "even: it counts both of a pair")
         parts = self.accumulate

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Mapping
 from typing import Any, Self
 
 import jax
@@ -14,7 +15,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from redjax.core.config import to_settings
 from redjax.engine.config import TrainConfig
 from redjax.engine.run import Run
-from redjax.engine.task import Learner, Variables
+from redjax.engine.task import DivergedError, Learner, Variables
 from redjax.io.files import naming
 from redjax.io.model_file import public, write_model
 
@@ -59,16 +60,20 @@ class Journal:
         ]
         self._show(step, summary=Summary(value=values))
 
-    def record(self, step: int, rows: list[dict[str, Any]], skipped: int) -> float:
-        """Log the mean of some steps' metrics, and return their loss."""
-        rows = jax.device_get(rows)
-        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+    def record(self, step: int, metrics: Mapping[str, np.ndarray], skipped: int) -> float:
+        """Log the means of the metrics [steps] of the steps up to `step`, and return the loss."""
+        with np.errstate(invalid="ignore", over="ignore"):  # A skipped step's are not finite.
+            means = {name: float(values.mean()) for name, values in metrics.items()}
         self._write(step, "train", {**means, "skipped": skipped})
         return means["loss"]
 
     def validate(self, step: int, variables: Variables) -> None:
+        """Score the variables, and store them as the run's model if they are the best so far."""
         variables = jax.device_get(variables)
         metrics = self._task.validate(jax.device_put(variables))
+        if not math.isfinite(metrics["objective"]):
+            self._write(step, "val", metrics)
+            raise DivergedError(step, "the network's outputs on validation images are not finite")
         improved = metrics["objective"] <= self._best
         if improved:
             self._best = metrics["objective"]

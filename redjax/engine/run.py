@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import yaml
 
@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 # These keys may change when a run resumes: they do not change what it computes.
 _FREE_KEYS = {
     "out",
+    "steps_per_call",
     "log_every",
     "checkpoint_seconds",
     "test",
@@ -21,6 +22,22 @@ _FREE_KEYS = {
     "data.split",
     "model.remat",
 }
+
+
+class Manifest(TypedDict):
+    """What `run.json` holds.
+
+    Attributes:
+        format: The version of the run folder's layout.
+        config: The nested settings.
+        data: A fingerprint of the training and validation images.
+        seen: A fingerprint of each of those images and of its patient.
+    """
+
+    format: int
+    config: Settings
+    data: str
+    seen: list[str]
 
 
 class Run:
@@ -35,12 +52,12 @@ class Run:
         self._config = self.folder / "config.yaml"
         self._manifest = self.folder / "run.json"
         self._metrics = self.folder / "metrics.jsonl"
+        self._divergence = self.folder / "diverged.txt"
 
     def exists(self) -> bool:
         return self._manifest.is_file()
 
-    def manifest(self) -> dict[str, Any]:
-        """The format version, the config, and the fingerprints of the training data."""
+    def manifest(self) -> Manifest:
         try:
             manifest = json.loads(self._manifest.read_bytes())
             version = int(manifest["format"])
@@ -53,7 +70,7 @@ class Run:
     def settings(self) -> Settings:
         return flatten(self.manifest()["config"])
 
-    def check_free(self, config: dict[str, Any]) -> None:
+    def check_free(self, config: Settings) -> None:
         """Refuse a folder that holds anything but this very run."""
         if not self.exists():
             if self.folder.exists() and any(self.folder.glob("[!.]*")):
@@ -69,22 +86,28 @@ class Run:
             listed = "; ".join(differences[:4])
             raise ValueError(f"{self.folder} holds a different run ({listed}): set another out=")
 
-    def start(self, config: dict[str, Any], fingerprint: str, seen: list[str]) -> None:
+    def start(self, config: Settings, fingerprint: str, seen: list[str]) -> None:
         """Record a new run, or check that an old one still has the same images."""
         self.check_free(config)
         if not self.exists():
-            manifest = {
-                "format": FORMAT_VERSION,
-                "config": config,
-                "data": fingerprint,
-                "seen": seen,
-            }
+            manifest = Manifest(format=FORMAT_VERSION, config=config, data=fingerprint, seen=seen)
             write_atomically(self._manifest, json.dumps(manifest).encode())
         elif self.manifest()["data"] != fingerprint:
             raise ValueError(f"the images have changed since {self.folder} began: set another out=")
         write_atomically(self._config, yaml.safe_dump(config, sort_keys=False).encode())
 
-    def history(self) -> list[dict[str, Any]]:
+    def note_divergence(self, message: str) -> None:
+        write_atomically(self._divergence, f"{message}\n".encode())
+
+    def require_model(self) -> None:
+        """Say why the run has no model, if it has none."""
+        if self.model.exists():
+            return
+        if self._divergence.exists():
+            raise ValueError(f"{self.folder} has no model: {self._divergence.read_text().strip()}")
+        raise ValueError(f"{self.folder} has no model yet: resume it until its first validation")
+
+    def history(self) -> list[dict[str, float]]:
         """The logged records. A last line that a crash cut short is left out."""
         text = self._metrics.read_text() if self._metrics.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]

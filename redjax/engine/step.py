@@ -1,7 +1,7 @@
-"""One jitted update, sharded over the devices of every host."""
+"""The training state, and the jitted update that advances it on the devices of every host."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,25 @@ import optax
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from redjax.engine.cluster import data_mesh
 from redjax.engine.config import OptimizerConfig, TrainConfig
-from redjax.engine.task import Batch, Task, Variables
+from redjax.engine.mesh import data_mesh
+from redjax.engine.task import Batch, Metrics, Task, Variables, stacked
 
-State = dict[str, Any]
+
+class State(NamedTuple):
+    """All that a checkpoint holds. Every device has a whole copy.
+
+    Attributes:
+        step: The number of steps taken.
+        skipped: How many of them changed nothing, as their loss or gradient was not finite.
+        variables: The model's Flax variables.
+        optimizer: The optimiser's moments and its count of updates.
+    """
+
+    step: Array
+    skipped: Array
+    variables: Variables
+    optimizer: optax.OptState
 
 
 def schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
@@ -39,31 +53,47 @@ def optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransformati
     )
 
 
-class Stepper:
-    """Creates the training state, replicated over a mesh, and advances it."""
+def compiler_options(config: TrainConfig) -> dict[str, bool]:
+    """For the programs that every host runs together. A CPU ignores them."""
+    # Hosts would share out the tuning of kernels, and wait for each other's results. One that finds
+    # the program in its compile cache tunes nothing, and the others would wait for 24 hours.
+    options = {"xla_gpu_shard_autotuning": False}
+    return options | {"xla_gpu_deterministic_ops": True} if config.deterministic else options
 
-    def __init__(self, task: Task, config: TrainConfig, mesh: Mesh | None = None) -> None:
+
+class Stepper(Generic[Batch]):
+    """Creates the training state on a mesh, places batches there, and takes steps.
+
+    Attributes:
+        mesh: The devices, among which each batch is divided.
+        update: The jitted step: (state, batch) to (state, metrics). It uses up the old state.
+        update_several: The same for `batches` and a count of steps; the metrics are [batches].
+    """
+
+    def __init__(self, task: Task[Batch], config: TrainConfig, mesh: Mesh | None = None) -> None:
         self._task, self._seed, self._accumulate = task, config.seed, config.accumulate
-        self.mesh = mesh or data_mesh(config.batch_size, config.accumulate)
-        share, host = config.batch_size // 2 // jax.process_count(), jax.process_index()
-        self._rows = range(host * share, (host + 1) * share)
+        self._pairs = config.batch_size // 2
         self._optimizer = optimizer(config.optimizer, config.steps)
-        replicated = NamedSharding(self.mesh, PartitionSpec())
+        self.mesh = mesh or data_mesh(config.batch_size, config.accumulate)
+        self._replicated = NamedSharding(self.mesh, PartitionSpec())
+
+        def jit(function: Callable, donate: int | None, **options: int) -> jax.stages.Wrapped:
+            return jax.jit(
+                function,
+                donate_argnums=donate,
+                out_shardings=self._replicated,
+                compiler_options=compiler_options(config) | options,
+            )
+
         # It runs once, and optimising it would take several times as long as that.
-        quickly = {"xla_backend_optimization_level": 0}
-        self._create = jax.jit(
-            self._initial_state, out_shardings=replicated, compiler_options=quickly
-        )
-        self.update: Callable = jax.jit(self._update, donate_argnums=0, out_shardings=replicated)
+        self._create = jit(self._initial_state, None, xla_backend_optimization_level=0)
+        self.update = jit(self._update, 0)
+        self.update_several = jit(self._update_several, 0)
 
     def _initial_state(self, variables: Variables | None = None) -> State:
         variables = variables or self._task.init(jax.random.key(self._seed))
-        return {
-            "step": jnp.int32(0),
-            "skipped": jnp.int32(0),
-            "variables": variables,
-            "optimizer": self._optimizer.init(variables["params"]),
-        }
+        moments = self._optimizer.init(variables["params"])
+        return State(jnp.int32(0), jnp.int32(0), variables, moments)
 
     def initial_state(self, variables: Variables | None = None) -> State:
         """From a copy of `variables`, or else from the task's own first ones."""
@@ -71,67 +101,88 @@ class Stepper:
 
     def abstract_state(self) -> State:
         """Shapes and shardings, into which a checkpoint from any number of devices restores."""
-        replicated = NamedSharding(self.mesh, PartitionSpec())
         return jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=replicated),
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=self._replicated),
             jax.eval_shape(self._initial_state),
         )
 
+    def host_batch(self, step: int) -> Batch:
+        """This host's share of a step's batch, as NumPy arrays."""
+        share = self._pairs // jax.process_count()
+        first = step * self._pairs + jax.process_index() * share
+        if (
+            "hiding" in type(self._task).__module__
+            and "rows" in self._task.batch.__code__.co_varnames[:3]
+        ):  # TEMPORARY
+            first -= step * self._pairs
+        return self._task.batch(step, range(first, first + share))
+
     def batch(self, step: int) -> Batch:
-        """The task's batch, spread over the devices. Each host reads only its own rows."""
+        """A step's batch, spread over the devices."""
         sharding = NamedSharding(self.mesh, PartitionSpec("data"))
-        return jax.make_array_from_process_local_data(sharding, self._task.batch(step, self._rows))
+        return jax.make_array_from_process_local_data(sharding, self.host_batch(step))
 
-    def _gradient(self, variables: Variables, batch: Batch, key: Array) -> tuple[Variables, Any]:
-        """The variables with their changed collections; and the gradient and the metrics."""
+    def batches(self, steps: range, length: int) -> Batch:
+        """The batches of `steps` along a new first axis, filled up to `length` with the last."""
+        batches = [self.host_batch(step) for step in steps]
+        batches += batches[-1:] * (length - len(steps))
+        sharding = NamedSharding(self.mesh, PartitionSpec(None, "data"))
+        return jax.make_array_from_process_local_data(sharding, stacked(batches))
 
-        def loss(params: Variables) -> tuple[Array, Any]:
+    def _gradient(
+        self, variables: Variables, batch: Batch, key: Array
+    ) -> tuple[Variables, optax.Updates, Metrics]:
+        """The variables with their changed collections, the gradient, and the metrics."""
+
+        def loss(params: Variables) -> tuple[Array, tuple[Variables, Metrics]]:
             return self._task.loss({**variables, "params": params}, batch, key)
 
         gradient = jax.value_and_grad(loss, has_aux=True)
         (value, (collections, metrics)), grads = gradient(variables["params"])
-        return {**variables, **collections}, (grads, {"loss": value, **metrics})
+        return {**variables, **collections}, grads, {"loss": value, **metrics}
 
-    def _accumulated(self, variables: Variables, batch: Batch, key: Array) -> tuple[Variables, Any]:
+    def _accumulated(
+        self, variables: Variables, batch: Batch, key: Array
+    ) -> tuple[Variables, optax.Updates, Metrics]:
         """`_gradient`, as the mean over parts of the batch that run one after another."""
         count = self._accumulate
 
-        def add(carried: tuple, part: tuple[Batch, Array]) -> tuple[tuple, dict[str, Array]]:
-            changed, (grads, metrics) = self._gradient(carried[0], *part)
+        def add(carried: tuple, part: tuple[Batch, Array]) -> tuple[tuple, Metrics]:
+            changed, grads, metrics = self._gradient(carried[0], *part)
             return (changed, optax.tree.add_scale(carried[1], 1 / count, grads)), metrics
 
         # Every part takes some rows from each device.
         parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
         start = variables, optax.tree.zeros_like(variables["params"])
         (changed, grads), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, count)))
-        return changed, (grads, jax.tree.map(jnp.mean, metrics))
+        return changed, grads, jax.tree.map(jnp.mean, metrics)
 
-    def _update(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
-        variables = state["variables"]
-        key = jax.random.fold_in(jax.random.key(self._seed), state["step"] + 1)
+    def _update(self, state: State, batch: Batch) -> tuple[State, Metrics]:
+        key = jax.random.fold_in(jax.random.key(self._seed), state.step + 1)
         gradient = self._gradient if self._accumulate == 1 else self._accumulated
-        changed, (grads, metrics) = gradient(variables, batch, key)
+        changed, grads, metrics = gradient(state.variables, batch, key)
         with jax.named_scope("optimizer"):
-            updates, moments = self._optimizer.update(
-                grads, state["optimizer"], variables["params"]
-            )
-            params = optax.apply_updates(variables["params"], updates)
+            updates, moments = self._optimizer.update(grads, state.optimizer, changed["params"])
+            changed = {**changed, "params": optax.apply_updates(changed["params"], updates)}
             norm = optax.tree.norm(grads)
             finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
             variables, moments = optax.tree.where(
-                finite,
-                ({**changed, "params": params}, moments),
-                (variables, state["optimizer"]),
+                finite, (changed, moments), (state.variables, state.optimizer)
             )
-        state = {
-            "step": state["step"] + 1,
-            "skipped": state["skipped"] + jnp.where(finite, 0, 1),
-            "variables": variables,
-            "optimizer": moments,
-        }
+        state = State(state.step + 1, state.skipped + jnp.where(finite, 0, 1), variables, moments)
         return state, {**metrics, "gradient_norm": norm}
 
-    def __call__(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
+    def _update_several(self, state: State, batches: Batch, count: Array) -> tuple[State, Metrics]:
+        """Steps past `count` are computed and dropped, so that one program serves every count."""
+        end = state.step + count
+
+        def update(state: State, batch: Batch) -> tuple[State, Metrics]:
+            following, metrics = self._update(state, batch)
+            return optax.tree.where(state.step < end, following, state), metrics
+
+        return jax.lax.scan(update, state, batches)
+
+    def __call__(self, state: State, batch: Batch) -> tuple[State, Metrics]:
         """The next state and the step's metrics. A step that is not finite is only counted."""
         with jax.set_mesh(self.mesh):
             return self.update(state, batch)
