@@ -1,0 +1,1 @@
+"""Compiled kernels for the fused operations, which XLA calls inside `jit` on a CPU."""

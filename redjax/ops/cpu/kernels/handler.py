@@ -1,0 +1,137 @@
+"""What XLA calls: it finds the buffers in a call frame, and shares the parts among threads.
+
+The offsets, in words of 8 bytes, are those of jaxlib/include/xla/ffi/api/c_api.h.
+"""
+
+from llvmlite import ir
+from numba import types
+
+from redjax.ops.cpu import records
+from redjax.ops.cpu.kernels import convolution, pooling, stem
+from redjax.ops.cpu.kernels.pointers import (
+    WORDS,
+    Pointer,
+    address_of,
+    call,
+    compiled,
+    fetch_add,
+    floats_at,
+    instruction,
+    on_stack,
+    records_at,
+    words_at,
+)
+from redjax.ops.cpu.records import Kernel, Shared
+
+_header_at = records_at(records.HEADER)
+_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
+_yield = types.ExternalFunction("sched_yield", types.int32())
+_room_for_a_request = on_stack(16)
+
+# In a call frame; in its lists of arguments and of results; in a buffer; in the API's table.
+_EXTENSION, _API, _CONTEXT, _ARGUMENTS, _RESULTS = 1, 2, 3, 5, 10
+_COUNT, _ITEMS = 2, 4
+_DATA = 3
+_DESTROY_ERROR, _SCHEDULE = 8, 17
+_METADATA_EXTENSION = 1
+# A job: the threads that refer to it, the parts taken and done, the workers so far, and its
+# number of parts. Then come its buffers. It outlives the call, as a thread of the pool
+# may first look at it when all is done.
+_REFERENCES, _TAKEN, _DONE, _JOINED, _PARTS, _BUFFERS = 0, 1, 2, 3, 4, 5
+
+
+@instruction(WORDS)
+def _shared(builder: ir.IRBuilder) -> ir.Value:
+    """The words that all calls, and Python, share."""
+    kind = ir.ArrayType(ir.IntType(64), len(Shared))
+    if records.SHARED not in builder.module.globals:
+        words = ir.GlobalVariable(builder.module, kind, records.SHARED)
+        words.linkage, words.initializer = "weak", ir.Constant(kind, None)
+    return builder.bitcast(builder.module.globals[records.SHARED], kind.element.as_pointer())
+
+
+@compiled
+def run_part(buffers: Pointer, part: int, worker: int) -> None:
+    plan = _header_at(buffers[0], 0)
+    aligned = (buffers[plan.scratch] + 63) // 64 * 64
+    scratch = floats_at(aligned) + worker * plan.scratch_size
+    if plan.kernel == Kernel.CONVOLUTION:
+        convolution.convolve(buffers, part, scratch)
+    elif plan.kernel == Kernel.STEM:
+        stem.convolve(buffers, part, scratch)
+    elif plan.kernel == Kernel.POOL:
+        pooling.pool(buffers, part)
+    else:
+        pooling.pool_gradient(buffers, part)
+
+
+@compiled
+def _work(job: Pointer, as_helper: bool) -> None:
+    """Take parts until none is left. A helper gives way once every core has a thread."""
+    busy, worker = _shared() + Shared.BUSY.value, fetch_add(job + _JOINED, 1)
+    fetch_add(busy, 1)
+    while not (as_helper and fetch_add(busy, 0) > _shared()[Shared.CORES.value]):
+        part = fetch_add(job + _TAKEN, 1)
+        if part >= job[_PARTS]:
+            break
+        run_part(job + _BUFFERS, part, worker)
+        fetch_add(job + _DONE, 1)
+    fetch_add(busy, -1)
+
+
+@compiled
+def _release(address: int) -> None:
+    if fetch_add(words_at(address) + _REFERENCES, -1) == 1:
+        _free(address)
+
+
+def help_with(address: int) -> int:
+    """The task for XLA's thread pool."""
+    _work(words_at(address), True)
+    _release(address)
+    return 0
+
+
+@compiled
+def _describe(frame: Pointer, metadata: Pointer) -> None:
+    """Answer XLA's question for the handler's version, and note its frame's sizes for Python."""
+    metadata[1], metadata[2], metadata[4] = 24, 0, 0
+    metadata[3] = records.INTERFACE[0] | records.INTERFACE[1] << 32
+    _shared()[Shared.FRAME_SIZE.value] = frame[0]
+
+
+def handle(address: int) -> int:
+    """The handler. The calling thread works too, so it never waits for a thread to come free."""
+    frame, shared = words_at(address), _shared()
+    if frame[_EXTENSION] and words_at(frame[_EXTENSION])[1] & 0xFFFFFFFF == _METADATA_EXTENSION:
+        _describe(frame, words_at(words_at(frame[_EXTENSION])[3]))
+        return 0
+    arguments, results = frame[_ARGUMENTS + _COUNT], frame[_RESULTS + _COUNT]
+    own = _malloc(8 * (_BUFFERS + arguments + results))
+    job = words_at(own)
+    for n in range(arguments):
+        job[_BUFFERS + n] = words_at(words_at(frame[_ARGUMENTS + _ITEMS])[n])[_DATA]
+    for n in range(results):
+        job[_BUFFERS + arguments + n] = words_at(words_at(frame[_RESULTS + _ITEMS])[n])[_DATA]
+    plan = _header_at(job[_BUFFERS], 0)
+    job[_REFERENCES], job[_TAKEN], job[_DONE], job[_JOINED], job[_PARTS] = 1, 0, 0, 0, plan.parts
+
+    request = address_of(_room_for_a_request())
+    fields = words_at(request)
+    fields[0], fields[1], fields[2] = 40, 0, frame[_CONTEXT]
+    fields[3], fields[4] = shared[Shared.HELPER.value], own
+    idle = shared[Shared.CORES.value] - fetch_add(shared + Shared.BUSY.value, 0)
+    for _ in range(min(plan.workers, idle) - 1):
+        fetch_add(job + _REFERENCES, 1)
+        error = call(words_at(frame[_API])[_SCHEDULE], request)
+        if error:  # This call has no pool.
+            fields[0], fields[2] = 24, error
+            call(words_at(frame[_API])[_DESTROY_ERROR], request)
+            fetch_add(job + _REFERENCES, -1)
+            break
+    _work(job, False)
+    while fetch_add(job + _DONE, 0) < job[_PARTS]:
+        _yield()
+    _release(own)
+    return 0

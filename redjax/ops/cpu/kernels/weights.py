@@ -1,0 +1,76 @@
+"""Blocks of 16x16 weights, between a layer's kernel and the layout that `multiply` takes.
+
+They are transformed where they are used, so the 36 planes of a wide layer are never in memory.
+"""
+
+from redjax.ops.cpu.kernels import winograd
+from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
+from redjax.ops.cpu.kernels.vectors import load, load_first, splat, store, store_first, transpose
+from redjax.ops.cpu.records import GROUP
+
+BLOCK = GROUP * GROUP
+
+
+@inlined
+def _shape(plan: Record, source: Record, target: Record) -> tuple[int, int]:
+    """How many of the layer's inputs and outputs the block between two groups has."""
+    return (target.count, source.count) if plan.backward else (source.count, target.count)
+
+
+@inlined
+def _tap(plan: Record, source: Record, target: Record, number: int) -> int:
+    """Where a tap's block starts. Backward, Winograd's nine taps are in reverse."""
+    number = 8 - number if plan.backward and plan.winograd else number
+    return source.weight + target.weight + number * plan.inputs * plan.outputs
+
+
+@compiled
+def pack(
+    plan: Record,
+    weights: Pointer,
+    source: Record,
+    target: Record,
+    packed: Pointer,
+    plane: int,
+    staging: Pointer,
+) -> None:
+    """Write the block [source channels, target channels] of each plane."""
+    (rows, columns), pitch = _shape(plan, source, target), plan.outputs
+    blocks = staging if plan.winograd else packed
+    for tap in range(9 if plan.winograd else 1):
+        start, block = weights + _tap(plan, source, target, tap), blocks + tap * BLOCK
+        for row in range(rows):
+            store(block + row * GROUP, load_first(start + row * pitch, columns))
+        for row in range(rows, GROUP):
+            store(block + row * GROUP, splat(0))
+        if plan.backward:
+            transpose(block)
+    for row in range(GROUP if plan.winograd else 0):
+        at = row * GROUP
+        winograd.transform_weights(staging + at, 3 * BLOCK, BLOCK, packed + at, 6 * plane, plane)
+
+
+@compiled
+def unpack_gradient(
+    plan: Record,
+    gradient: Pointer,
+    source: Record,
+    target: Record,
+    packed: Pointer,
+    plane: int,
+    staging: Pointer,
+    accumulate: bool,
+) -> None:
+    """Write, or add, a block [inputs, outputs] of each plane to the kernel's gradient."""
+    (rows, columns), pitch = _shape(plan, source, target), plan.outputs
+    for row in range(rows if plan.winograd else 0):
+        at = row * GROUP
+        winograd.restore_weights(packed + at, 6 * plane, plane, staging + at, 3 * BLOCK, BLOCK)
+    blocks = staging if plan.winograd else packed
+    for tap in range(9 if plan.winograd else 1):
+        start, block = gradient + _tap(plan, source, target, tap), blocks + tap * BLOCK
+        for row in range(rows):
+            value = load(block + row * GROUP)
+            if accumulate:
+                value += load_first(start + row * pitch, columns)
+            store_first(start + row * pitch, value, columns)

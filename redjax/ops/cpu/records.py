@@ -1,0 +1,91 @@
+"""The records in which Python tells a kernel what to do.
+
+A kernel sees a list of buffers: its plan, then the call's other operands, then its results. A field
+that names a buffer holds its place in that list, or `ABSENT`.
+"""
+
+import enum
+
+import numpy as np
+
+# Kernels take channels in groups of this many: one cache line of float32.
+GROUP = 16
+ABSENT = -1
+# Winograd's F(4x4, 3x3) turns a window of 6x6 inputs into a tile of 4x4 outputs, with one product
+# in each of 36 planes.
+TILE, WINDOW, PLANES = 4, 6, 36
+# The most tiles that are transformed at once, so that their windows stay in the first-level cache.
+RUN = 8
+
+# The version of XLA's foreign-function interface that the handler is written for, and the bytes in
+# that version's call frame.
+INTERFACE, FRAME_SIZE = (0, 3), 168
+# The symbols in the compiled kernels.
+HANDLER, HELPER, SHARED = "redjax_handler", "redjax_helper", "redjax_shared"
+
+
+class Kernel(enum.IntEnum):
+    CONVOLUTION = 0
+    STEM = 1
+    POOL = 2
+    POOL_GRADIENT = 3
+
+
+class Shared(enum.IntEnum):
+    """The words of the variable `SHARED`."""
+
+    CORES = 0  # Python sets this,
+    HELPER = 1  # and this: the address of the function `HELPER`.
+    BUSY = 2  # How many threads are in a kernel.
+    FRAME_SIZE = 3  # The bytes in XLA's call frame, once the handler is registered.
+
+
+def _record(integers: str, floats: str = "") -> np.dtype:
+    kinds = ((integers, np.int32), (floats, np.float32))
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+
+
+# Each plan starts so. The work is cut into `parts`, which at most `workers` threads take in turn.
+# Each worker has `scratch_size` floats of the buffer `scratch` to itself.
+_HEADER = "kernel parts workers scratch scratch_size "
+HEADER = _record(_HEADER)
+
+# One group of channels of an array [N, height, width, channels], as a convolution reads (a source)
+# or writes (a target) it. Position (y, x) of the convolution's grid is the pixel
+# (y step + down, x step + across).
+#   partner: A second array of that shape. For a source, the output whose cotangent it is. For a
+#       target, a term to add, or the input whose gradient it is.
+#   first, count: The group's channels.
+#   gain, shift: Buffers with a value for each of the array's channels.
+#   weight: What the group adds to the index of its block of weights.
+CHANNELS = _record(
+    "buffer partner height width channels first count step down across gain shift weight"
+)
+
+# An array to prefetch, with its size in floats for each image and for each row of the grid.
+STREAM = _record("buffer image_size row_size")
+
+# The part of the arrays that holds real pixels, and the grid of tiles or pixels to compute.
+EXTENTS = _record("source_height source_width target_height target_width rows columns")
+
+# A plan for `Kernel.CONVOLUTION` or `STEM`.
+#   sources, targets, streams: Buffers of records, each with its count.
+#   backward: The sources are cotangents, and the targets gradients.
+#   inputs, outputs, weight_count: The weights are [taps, inputs, outputs], and so many in all.
+#   block: How many positions of the grid are multiplied at once.
+#   grid_parts: The parts along the grid. The remaining factor of `parts` divides the targets.
+#   source_chunk, target_chunk: How many groups are multiplied at once.
+#   resident: All of a part's packed weights fit in its scratch space.
+#   ..._at: Where each matrix starts in the scratch space.
+#   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
+CONVOLUTION = _record(
+    _HEADER + "extents sources source_count targets target_count streams stream_count "
+    "weights weight_gradient source_sums target_sums "
+    "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident "
+    "window_at source_at target_at packed_at gradient_at",
+    "floor slope",
+)
+
+# A plan for `Kernel.POOL` or `POOL_GRADIENT`, between the buffers `large`
+# [images, height, width, channels] and `small`, which is half as high and wide.
+POOL = _record(_HEADER + "extents large small images height width channels")
