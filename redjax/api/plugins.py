@@ -8,7 +8,7 @@ from typing import Any
 
 from redjax.core.config import ADDED
 from redjax.core.digests import digest
-from redjax.detect.catalogue import DETECTORS
+from redjax.detect import catalogue
 from redjax.detect.models.base import Network
 from redjax.stego.embedder import Embedder
 from redjax.stego.methods import EMBEDDERS
@@ -24,7 +24,7 @@ def add_detector(name: str, network: type[Network]) -> None:
     """Make a subclass of `redjax.Network` available as `model.name`."""
     if not (isinstance(network, type) and issubclass(network, Network)):
         raise ValueError(f"the detector {name} must be a subclass of redjax.Network")
-    _add(DETECTORS, name, lambda config, dtype: network(config.width, dtype))
+    _add(catalogue.DETECTORS, name, catalogue.network(network))
 
 
 def add_embedder(name: str, embedder: Embedder) -> None:

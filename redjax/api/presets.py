@@ -1,44 +1,15 @@
-"""Finding presets and tasks by name."""
+"""Finding presets by name, and turning settings into a config."""
 
-import importlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from redjax.api.tasks import TASKS, Config
 from redjax.core.config import Settings, build, choose, flatten, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the presets inside the package; a checkout holds them beside it.
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-
-
-class TaskKind(NamedTuple):
-    """Where a task's parts are. They are imported only when that task is used."""
-
-    package: str
-    config: str
-    curves: dict[str, str]
-
-    def part(self, module: str, name: str) -> Any:
-        return getattr(importlib.import_module(f"redjax.{self.package}.{module}"), name)
-
-
-TASKS = {
-    "detect": TaskKind(
-        "detect",
-        "DetectConfig",
-        {"train/loss": "training loss", "val/p_e": "validation $P_E$"},
-    ),
-    "hiding": TaskKind(
-        "hiding",
-        "HidingConfig",
-        {
-            "train/loss": "training loss",
-            "val/container_psnr": "validation container, dB",
-            "val/secret_psnr": "validation secret, dB",
-        },
-    ),
-}
 
 
 def find_yaml(name: str | Path, folder: Path, kind: str) -> Path:
@@ -59,7 +30,7 @@ def preset_settings(preset: str | Path, inside: tuple[Path, ...] = ()) -> Settin
     return (preset_settings(str(base), (*inside, path)) if base is not None else {}) | settings
 
 
-def resolve(settings: Mapping[str, Any]) -> Any:
+def resolve(settings: Mapping[str, Any]) -> Config:
     """The config dataclass of the task that `settings` name, with its folder made absolute."""
     from redjax.data.sources import is_folder
 
@@ -67,4 +38,4 @@ def resolve(settings: Mapping[str, Any]) -> Any:
     if (path := flat.get("data.path")) not in (None, "", "null") and is_folder(str(path)):
         flat["data.path"] = str(Path(str(path)).expanduser().resolve())
     kind = choose(TASKS, flat.get("task", "detect"), "task")
-    return build(kind.part("config", kind.config), flat)
+    return build(kind.schema(), flat)

@@ -6,19 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from redjax.api.models import Model, load
-from redjax.api.presets import TASKS, preset_settings, resolve
+from redjax.api.presets import preset_settings, resolve
+from redjax.api.tasks import TASKS
 from redjax.core.config import flatten, suggestion, to_settings
 
-_EVALUATION_KEYS = (
-    "data.",
-    "stego.",
-    "seed",
-    "precision",
-    "batch_size",
-    "out",
-    "containers",
-    "model.learned",
-)
+_EVALUATION_KEYS = "data.", "seed", "precision", "out"
 
 
 def train(
@@ -48,7 +40,7 @@ def train(
     check_writable(run.model)
     first = load(resolved.init).variables if resolved.init else None
     kind = TASKS[resolved.task]
-    task = kind.part("training.task", "make_task")(resolved)
+    task = kind.make_task(resolved)
 
     from redjax.engine.loop import finish, fit
     from redjax.report.plots import plot_curves
@@ -60,7 +52,7 @@ def train(
             cluster.wait()
             fit(task, resolved, run, first)
             finish(task, run)
-            plot_curves(run.plots / "training.png", run.history(), kind.curves)
+            plot_curves(run.plots / "training.png", run.history(), kind.curves())
     else:
         cluster.wait()
         fit(task, resolved, run, first)
@@ -82,15 +74,14 @@ def evaluate(
     model = model if isinstance(model, Model) else load(model)
     settings = flatten(settings or {})
     config = resolve(to_settings(model.config) | settings)
+    allowed = _EVALUATION_KEYS + TASKS[config.task].evaluation_keys
     for key in settings:
-        if not key.startswith(_EVALUATION_KEYS):
+        if not key.startswith(allowed):
             raise ValueError(
-                f"{key} cannot change after training. {suggestion('', _EVALUATION_KEYS)}"
+                f"{key} cannot change after training. {suggestion('', allowed)}"
             )
     folder = model.run.plots if model.run else Path("runs", "evaluations")
     folder = Path(config.out).expanduser() if config.out else folder
     # Named by what is scored, so that one evaluation never replaces the plots of another.
     name = f"{config.data.split}-{digest([config, model.description])[:8]}".replace("auto", "test")
-    seen = model.run.manifest()["seen"] if model.run else []
-    function = TASKS[config.task].part("evaluation", "evaluate")
-    return function(config, model.variables, model.description, seen, folder / name)
+    return TASKS[config.task].evaluate(config, model, settings, folder / name)

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from redjax.core.config import choose, require
+from redjax.detect.detector import Detector
 from redjax.detect.features.detectors import DCTR, PSRM, SRM, MaxSRMd2
+from redjax.detect.inference.networks import NetworkDetector
 from redjax.detect.models.base import Network
 from redjax.detect.models.cvt import CVT
 from redjax.detect.models.lite import REDNetLite
@@ -43,26 +46,51 @@ class ModelConfig:
             domain = find_embedder(self.method, self.payload).domain
             require(domain == "spatial", "model.method", self.method, "a spatial method")
 
+    def reads(self, field: str) -> bool:
+        """Whether the named detector depends on this field."""
+        if field == "epsilon" and not self.instance_norm:
+            return False
+        return field == "name" or field in DETECTORS[self.name].fields
+
+    def detector(self, precision: str = "float32") -> Detector:
+        return DETECTORS[self.name].make(self, jnp.dtype(precision))
+
     def build(self, precision: str = "float32") -> Network:
-        return DETECTORS[self.name](self, jnp.dtype(precision))
+        """The Flax module, of a detector that is a network."""
+        return self.detector(precision).module
 
 
-def _rednet(c: ModelConfig, dtype: DTypeLike) -> REDNet:
-    return REDNet(c.width, dtype, c.siem, c.instance_norm, c.sidm, c.highpass, c.epsilon, c.remat)
+class Listing(NamedTuple):
+    """How to make a detector, and the fields of `ModelConfig` on which it depends."""
+
+    make: Callable[[ModelConfig, DTypeLike], Detector]
+    fields: tuple[str, ...] = ()
 
 
-DETECTORS: dict[str, Callable[[ModelConfig, DTypeLike], Network]] = {
-    "rednet": _rednet,
-    "rednet_lite": lambda c, dtype: REDNetLite(c.width, dtype, c.heads),
-    "srnet": lambda c, dtype: _rednet(c, dtype).clone(siem=False, instance_norm=False, sidm=False),
-    "yenet": lambda c, dtype: YeNet(c.width, dtype),
-    "pnet": lambda c, dtype: PhaseAwareNet(c.width, dtype, separate=True),
-    "vnet": lambda c, dtype: PhaseAwareNet(c.width, dtype, separate=False),
-    "ucnet": lambda c, dtype: UCNet(c.width, dtype),
-    "cvt": lambda c, dtype: CVT(c.width, dtype),
-    "srm": lambda c, _: SRM(),
-    "srmq1": lambda c, _: SRM(steps=("q1",)),
-    "maxsrmd2": lambda c, _: MaxSRMd2(method=c.method or "suniward", payload=c.payload or 0.4),
-    "psrm": lambda c, _: PSRM(c.width),
-    "dctr": lambda c, _: DCTR(),
+def network(kind: Callable[..., Network], *fields: str, **fixed: object) -> Listing:
+    """List a network that takes `width`, `dtype` and these further fields."""
+
+    def make(config: ModelConfig, dtype: DTypeLike) -> Detector:
+        chosen = {field: getattr(config, field) for field in ("width", *fields)}
+        return NetworkDetector(kind(dtype=dtype, **chosen, **fixed))
+
+    return Listing(make, ("width", *fields))
+
+
+DETECTORS: dict[str, Listing] = {
+    "rednet": network(REDNet, "siem", "instance_norm", "sidm", "highpass", "epsilon", "remat"),
+    "rednet_lite": network(REDNetLite, "heads"),
+    "srnet": network(REDNet, "highpass", "remat", siem=False, instance_norm=False, sidm=False),
+    "yenet": network(YeNet),
+    "pnet": network(PhaseAwareNet, separate=True),
+    "vnet": network(PhaseAwareNet, separate=False),
+    "ucnet": network(UCNet),
+    "cvt": network(CVT),
+    "srm": Listing(lambda *_: SRM()),
+    "srmq1": Listing(lambda *_: SRM(steps=("q1",))),
+    "maxsrmd2": Listing(
+        lambda c, _: MaxSRMd2(c.method or "suniward", c.payload or 0.4), ("method", "payload")
+    ),
+    "psrm": Listing(lambda c, _: PSRM(c.width), ("width",)),
+    "dctr": Listing(lambda *_: DCTR()),
 }

@@ -9,70 +9,83 @@ import numpy as np
 from redjax.core.parallel import prefetch
 from redjax.core.progress import Progress
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset
-from redjax.data.planes import Plane
 from redjax.detect import metrics
 from redjax.detect.config import DetectConfig
-from redjax.detect.inference.scoring import score_images
-from redjax.detect.stego_sources import versions
-from redjax.engine.task import Variables
+from redjax.detect.inference.scoring import Planes, Scorer
+from redjax.detect.stego_sources import DetectionSet, cover_planes, stego_count, stego_planes
 
+# The false-alarm rates at which the ROC curve is reported: closer together at the low end.
 _ROC_POINTS = (np.linspace(0, 1, 21) ** 2).round(4)
 
 
 def score_pairs(
     config: DetectConfig,
-    variables: Variables,
-    dataset: Dataset,
+    scorer: Scorer,
+    dataset: DetectionSet,
     items: list[Item],
     progress: Progress | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The scores of the covers [N] and of their stego images [N, draws]."""
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the scores [N] of the covers, and for each cover those of its stego images."""
 
-    def images() -> Iterator[list[Plane]]:
-        for drawn in prefetch(lambda item: versions(config, dataset, item), items):
+    def cover_and_stegos(item: Item) -> list[Planes]:
+        draws = range(stego_count(config, dataset, item))
+        stegos = (stego_planes(config, dataset, item, draw) for draw in draws)
+        return [cover_planes(dataset, item), *stegos]
+
+    def images() -> Iterator[Planes]:
+        for drawn in prefetch(cover_and_stegos, items):
             yield from drawn
             if progress:
                 progress.advance()
 
-    scores = score_images(config.model.build(config.precision), variables, images())
-    scores = scores.reshape(len(items), -1)
-    return scores[:, 0], scores[:, 1:]
+    ends = np.cumsum([1 + stego_count(config, dataset, item) for item in items])
+    rows = np.split(scorer.image_scores(images()), ends[:-1])
+    return np.array([row[0] for row in rows]), [row[1:] for row in rows]
 
 
-def open_dataset(config: DetectConfig) -> Dataset:
-    return Dataset(config.data, coefficients=config.stego.domain == "jpeg")
+def _describe_stego(config: DetectConfig, dataset: DetectionSet) -> str:
+    if dataset.paired:
+        return "ready-made stego images"
+    stego, models = config.stego, dict.fromkeys(Path(m).name for m in config.container_models)
+    containers = f"containers of {', '.join(models)}"
+    if config.containers == 1:
+        return containers
+    unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
+    text = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
+    return text + (f", and {config.containers:.0%} {containers}" if config.containers else "")
 
 
 def evaluate(
     config: DetectConfig,
-    variables: Variables,
-    description: dict[str, Any],
-    seen: list[str],
+    scorer: Scorer,
+    dataset: DetectionSet,
+    items: list[Item],
+    threshold: float,
     plots: Path,
 ) -> dict[str, Any]:
-    """The errors of a trained detector, with a ROC plot whose name starts with `plots`."""
+    """Return a detector's errors on `items`, and draw a ROC plot whose name starts with `plots`.
+
+    `threshold` is the one that was chosen on the validation images.
+    """
     from redjax.report.plots import plot_roc
 
-    dataset = open_dataset(config)
-    items = dataset.to_score(config.model.build().smallest, seen)
     with Progress("scoring", len(items)) as progress:
-        covers, stegos = score_pairs(config, variables, dataset, items, progress)
+        covers, by_cover = score_pairs(config, scorer, dataset, items, progress)
+    stegos = np.concatenate(by_cover)
+    if not (np.isfinite(covers).all() and np.isfinite(stegos).all()):
+        raise ValueError(
+            "the model gives scores that are not finite: its training diverged. "
+            "Train it again with a lower optimizer.learning_rate"
+        )
     groups = [dataset.group(item) for item in items]
-    results = metrics.summary(covers, stegos, groups, description["validation"]["threshold"])
-    stego = config.stego
-    unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
-    recipe = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
-    recipe += f", and {config.containers:.0%} containers" if config.containers else ""
-    recipe = "redjax containers" if config.containers == 1 else recipe
-    recipe = "ready-made stego images" if dataset.paired else recipe
-    path = plots.with_name(f"{plots.name}-roc.png")
+    results = metrics.summary(covers, by_cover, groups, threshold, config.seed)
+    described, path = _describe_stego(config, dataset), plots.with_name(f"{plots.name}-roc.png")
     alarms, misses, _ = metrics.roc(covers, stegos)
-    title = f"{config.model.name} against {recipe}: $P_E$ = {results['p_e']:.4f}"
-    plot_roc(path, alarms, misses, covers, stegos.ravel(), title)
+    title = f"{config.model.name} against {described}"
+    plot_roc(path, alarms, misses, covers, stegos, title)
     return {
         "task": "detect",
-        "stego": recipe,
+        "stego": described,
         "resize": config.data.resize,
         **results,
         "roc": {

@@ -2,8 +2,9 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import safetensors
@@ -16,18 +17,51 @@ FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent.parent / "weights"
 # Model files are shared, so they leave out whatever could name a place or a patient.
 _PRIVATE_KEYS = ("out", "init", "cluster.", "data.path", "data.include", "data.patient_pattern")
+# What stands for a model of the user's own, whose name is a path.
+UNNAMED = "unnamed"
+
+
+class Description(TypedDict):
+    """What a model file records beside its variables.
+
+    Attributes:
+        config: The `public` settings that trained it.
+        data: The numbers of `train` and `val` images.
+        step: The step at which it was kept.
+        validation: Its figures on the validation images.
+        finished: Whether what follows the last step, such as calibration, has been done.
+        calibration: A detector's `CalibrationRecord`.
+        chroma: Whether a JPEG detector has learnt from chrominance. By default it has.
+        seen: Short hashes of the pixels of its train and val images. See `data.seen`.
+    """
+
+    config: Settings
+    data: dict[str, int]
+    step: int
+    validation: dict[str, float]
+    finished: NotRequired[bool]
+    calibration: NotRequired[Mapping[str, Any]]
+    chroma: NotRequired[bool]
+    seen: NotRequired[str]
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))}
 
 
 def public(settings: Settings) -> Settings:
-    """The settings that a model file may hold."""
-    return {key: value for key, value in settings.items() if not key.startswith(_PRIVATE_KEYS)}
+    """Return the settings that a model file may hold."""
+    kept = {key: value for key, value in settings.items() if not key.startswith(_PRIVATE_KEYS)}
+    if names := kept.get("container_models"):
+        kept["container_models"] = [name if name in shipped_models() else UNNAMED for name in names]
+    return kept
 
 
 def _checksum(tensors: dict[str, np.ndarray]) -> int:
     return zlib.crc32(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
 
 
-def write_model(path: Path, variables: Any, description: dict[str, Any]) -> None:
+def write_model(path: Path, variables: Any, description: Mapping[str, Any]) -> None:
     """Store a nested dictionary of arrays, and what is needed to use it."""
     tensors = {name: np.array(value, order="C") for name, value in flatten(variables).items()}
     stamps = {"format": FORMAT_VERSION, "checksum": _checksum(tensors)}
@@ -35,7 +69,7 @@ def write_model(path: Path, variables: Any, description: dict[str, Any]) -> None
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_model(path: Path) -> tuple[dict[str, Any], Description]:
     """The variables, with float16 widened to float32, and the description."""
     damaged = ValueError(f"{path} is damaged, or is not a redjax model file")
     try:

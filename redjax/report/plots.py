@@ -48,7 +48,7 @@ def plot_roc(
 ) -> None:
     """The ROC curve, beside the two classes' scores."""
     figure = Figure((9, 4.2), layout="constrained")
-    figure.suptitle(title, wrap=True)
+    figure.suptitle(printable(title), wrap=True, parse_math=False)
     curve, scores = figure.subplots(1, 2)
     curve.plot(alarms, 1 - misses)
     _roc_axes(curve)

@@ -5,8 +5,7 @@ from typing import Any
 from redjax.bench.cases import image_gigaflops
 from redjax.bench.measure import matrix_rate
 from redjax.data.dataset import Dataset
-from redjax.detect.evaluation import open_dataset
-from redjax.detect.features.detectors import FeatureDetector
+from redjax.detect.stego_sources import DetectionSet
 from redjax.hiding.evaluation import ROWS
 from redjax.hiding.networks.direct import Direct
 from redjax.studies.plan import Cell
@@ -19,16 +18,16 @@ _COMPILING_SECONDS, _SCORING_SECONDS = 20, 4
 
 def _images(config: Any, split: str) -> float:
     """A split's size, in planes of 256 px."""
-    dataset = open_dataset(config) if config.task == "detect" else Dataset(config.data)
+    dataset = DetectionSet(config) if config.task == "detect" else Dataset(config.data)
     pixels = dataset.cache.shapes.prod(1)
     return sum(pixels[item.planes].sum() for item in dataset.splits[split]) / 256**2
 
 
 def _gigaflops(cell: Cell, training: bool) -> float:
-    config, module = cell.config, cell.config.model.build()
+    config = cell.config
     crop_share = (config.crop / 256) ** 2
     each = image_gigaflops(config, config.crop) / crop_share + _OTHER_GFLOPS
-    if training and isinstance(module, FeatureDetector):
+    if training and config.task == "detect" and not config.model.detector().learns_by_steps:
         return 2 * each * (_images(config, "train") + _images(config, "val"))
     if training:
         validating = 2 * _images(config, "val") * -(-config.steps // config.validate_every)

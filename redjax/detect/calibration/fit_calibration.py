@@ -1,89 +1,84 @@
-"""Scoring a trained detector's validation images, for `calibration` to read."""
+"""Scoring a trained detector's validation images, to make its `CalibrationRecord`."""
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from redjax.core.parallel import prefetch
 from redjax.core.progress import Progress
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset, sample
+from redjax.data.dataset import sample
 from redjax.data.planes import Plane
 from redjax.detect.calibration import source_mismatch
-from redjax.detect.calibration.thresholds import CONTAINERS, READY_MADE
+from redjax.detect.calibration.record import CONTAINERS, READY_MADE, CalibrationRecord, StegoScores
 from redjax.detect.config import DetectConfig
-from redjax.detect.inference.scoring import plane_scores, pooled
-from redjax.detect.stego_sources import cover_planes, stego_planes, versions
-from redjax.engine.task import Variables
+from redjax.detect.inference.scoring import Scorer, pooled
+from redjax.detect.stego_sources import DetectionSet, cover_planes, stego_planes
 
+# Some thirty covers for each cluster of sources. More would only take longer.
 _TRAINING_IMAGES = 1500
 
 
-def _with(config: DetectConfig, containers: float, **stego: Any) -> DetectConfig:
-    return dataclasses.replace(
-        config, containers=containers, stego=dataclasses.replace(config.stego, **stego)
-    )
-
-
-def _recipes(config: DetectConfig, dataset: Dataset) -> dict[tuple[str, float], DetectConfig]:
+def _embeddings(
+    config: DetectConfig, dataset: DetectionSet
+) -> dict[tuple[str, float], DetectConfig]:
+    """For each method and payload that the model trained on, a config with that one alone."""
     if dataset.paired:
         return {(READY_MADE, 0): config}
-    recipes = {
-        (method, payload): _with(config, 0, method=[method], payload=[payload], draws=1)
-        for method, payload in itertools.product(config.stego.method, config.stego.payload)
-    }
-    return recipes | ({(CONTAINERS, 0): _with(config, 1, draws=1)} if config.containers else {})
+    single = {}
+    for method, payload in itertools.product(config.stego.method, config.stego.payload):
+        stego = dataclasses.replace(config.stego, method=[method], payload=[payload])
+        single[method, payload] = dataclasses.replace(config, containers=0, stego=stego)
+    if config.containers:
+        single[CONTAINERS, 0] = dataclasses.replace(config, containers=1)
+    return single
 
 
-def _statistics(config: DetectConfig, dataset: Dataset, items: list[Item]) -> list[np.ndarray]:
-    """For each item, the statistics of its cover's planes and then of a stego image's."""
-    config = _with(config, config.containers, draws=1)
+def _statistics(config: DetectConfig, dataset: DetectionSet, items: list[Item]) -> np.ndarray:
+    """The source statistics of the planes of each cover, and of one stego image of it."""
 
     def describe(item: Item) -> np.ndarray:
-        return source_mismatch.describe(
-            [plane for image in versions(config, dataset, item) for plane in image]
-        )
+        planes = cover_planes(dataset, item) + stego_planes(config, dataset, item)
+        return source_mismatch.describe(planes)
 
-    return list(prefetch(describe, items))
+    return np.vstack(list(prefetch(describe, items)))
 
 
 def calibrate(
     config: DetectConfig,
-    variables: Variables,
-    dataset: Dataset,
+    scorer: Scorer,
+    dataset: DetectionSet,
     training: list[Item],
     validation: list[Item],
-) -> dict[str, Any]:
-    """What `calibration.Calibration` reads: the validation scores, and what is familiar."""
-    network, recipes = config.model.build(config.precision), _recipes(config, dataset)
+) -> CalibrationRecord:
+    """Score the validation images clean and under each embedding, and cluster the sources."""
 
-    def measure(planes_of: Callable[[Dataset, Item], list[Plane]]) -> dict[str, list[float]]:
-        def of(item: Item) -> tuple[float, float]:
+    def measure(planes_of: Callable[[DetectionSet, Item], list[Plane]]) -> list[list[float]]:
+        def score_and_noise(item: Item) -> tuple[float, float]:
             planes = planes_of(dataset, item)
-            noise = source_mismatch.describe(planes[:1])[0, 0]
-            return pooled(plane_scores(network, variables, planes)), noise
+            return pooled(scorer.plane_scores(planes)), source_mismatch.describe(planes[:1])[0, 0]
 
-        scores, noise = np.array(list(prefetch(of, validation)), float).round(3).T.tolist()
-        return {"scores": scores, "noise": noise}
+        return np.array(list(prefetch(score_and_noise, validation)), float).round(3).T.tolist()
 
-    stegos = []
-    with Progress("calibrating", len(recipes), images_each=len(validation)) as progress:
-        for (method, payload), recipe in recipes.items():
-            found = measure(functools.partial(stego_planes, recipe))
-            stegos.append({"method": method, "payload": payload, **found})
+    embeddings, stegos = _embeddings(config, dataset), []
+    with Progress("calibrating", len(embeddings), images_each=len(validation)) as progress:
+        for (method, payload), single in embeddings.items():
+            scores, noise = measure(functools.partial(stego_planes, single))
+            stegos.append(StegoScores(method=method, payload=payload, scores=scores, noise=noise))
             progress.advance()
-    known = _statistics(config, dataset, sample(training, _TRAINING_IMAGES))
-    held_out, covers = _statistics(config, dataset, validation), measure(cover_planes)
-    return {
-        "domain": "jpeg" if dataset.coefficients else "spatial",
-        "bits": sorted({dataset.cache.plane(item.first).peak.bit_length() for item in training}),
-        "side": int(np.median(dataset.cache.shapes[[item.first for item in validation]].min(1))),
-        "covers": covers["scores"],
-        "stegos": stegos,
-        "noise": covers["noise"],
-        "familiar": source_mismatch.fit(np.vstack(known), np.vstack(held_out)),
-    }
+    scores, noise = measure(cover_planes)
+    return CalibrationRecord(
+        domain="jpeg" if dataset.coefficients else "spatial",
+        bits=sorted({dataset.cache.plane(item.first).peak.bit_length() for item in training}),
+        side=int(np.median(dataset.cache.shapes[[item.first for item in validation]].min(1))),
+        covers=scores,
+        noise=noise,
+        stegos=stegos,
+        familiar=source_mismatch.fit(
+            _statistics(config, dataset, sample(training, _TRAINING_IMAGES)),
+            _statistics(config, dataset, validation),
+        ),
+    )

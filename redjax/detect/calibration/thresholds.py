@@ -8,10 +8,12 @@ import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 
-CONTAINERS = "redjax containers"
-READY_MADE = "stego images like its ready-made ones"
-# A model is judged on the validation images that are nearest to a file in noise: this share.
+from redjax.detect.calibration.record import CalibrationRecord
+
+# What a model finds in a file is judged on the validation images nearest to it in noise: a share
+# small enough to be alike, and a number that fixes a detection rate to about a tenth.
 _SIMILAR_SHARE, _SIMILAR_AT_LEAST = 0.2, 30
+# Smooth, middling and noisy images. A band needs a hundred images to set a 1% threshold.
 _MOST_BANDS, _BAND_AT_LEAST = 3, 100
 
 
@@ -26,7 +28,7 @@ class Calibration:
     there are enough images, each band of noise has its own.
     """
 
-    def __init__(self, stored: dict[str, Any], rate: float, name: str) -> None:
+    def __init__(self, stored: CalibrationRecord, rate: float, name: str) -> None:
         if not 0 < rate < 1:
             raise ValueError(
                 f"the false-alarm rate {rate:g} must be a fraction, such as 0.01 for 1%"
@@ -74,7 +76,7 @@ class Calibration:
         return self._thresholds[np.searchsorted(self._edges, noise)]
 
     def reach(self, noise: float) -> str | None:
-        """What the model finds more often than not in images with this much noise, if anything."""
+        """Name the embeddings that the model finds more often than not at this noise, if any."""
         count = max(round(_SIMILAR_SHARE * len(self._noise)), _SIMILAR_AT_LEAST)
         similar = np.argsort(np.abs(self._noise - noise), kind="stable")[:count]
         smallest: dict[str, float] = {}

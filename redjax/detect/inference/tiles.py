@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,18 +12,24 @@ from jax import Array
 
 from redjax.core.parallel import prefetch
 from redjax.data.planes import Plane
+from redjax.detect.inference.batching import Row, run_batched
 from redjax.ops import dct
 
+# The side of the images that the shipped models were trained and calibrated on.
 TILE = 256
+# 160 is Ye-Net's smallest, and covers a 299 px photograph in four tiles with little overlap.
 _SIDES = (32, 64, 128, 160, TILE)
-# Tiles waste their borders, as if they were this much larger.
+# A network sees less near a tile's border, so a tile costs as much as if it were this much larger.
 _BORDER = 24
-_MOST_SMALL_TILES = 8
+# Tiles in one call on an accelerator: the paper's batch, which any card holds.
+_ACCELERATOR_BATCH = 16
+# Calls in flight on a CPU. The third keeps two cores busy while Python prepares the next.
+_CPU_CALLS = 3
 
 
 @functools.lru_cache(maxsize=64)
 def places(shape: tuple[int, ...], smallest: int = 0) -> list[tuple[slice, slice]]:
-    """The cheapest equal squares on the JPEG grid that cover a plane. They may overlap."""
+    """Return the cheapest equal squares on the JPEG grid that cover a plane. They may overlap."""
 
     def starts(length: int, side: int) -> np.ndarray:
         last = (length - side) // 8
@@ -49,44 +56,61 @@ def network_input(values: Array, table: Array | None) -> Array:
     return pixels[..., None]
 
 
+def current_device() -> Any:
+    """The device on which this thread's computations run."""
+    chosen = jax.default_device.value
+    is_device = chosen is not None and not isinstance(chosen, str)
+    return chosen if is_device else jax.local_devices(backend=chosen)[0]
+
+
+def tiles_at_once(device: Any) -> int:
+    """A CPU is fastest when one tile's activations stay in its cache, and a GPU when it is full."""
+    return 1 if device.platform == "cpu" else _ACCELERATOR_BATCH
+
+
 def over_tiles(
-    function: Callable,
+    program: Callable[..., Array],
+    constants: tuple[object, ...],
     planes: Sequence[Plane],
     *extras: np.ndarray,
-    batch: int = 1,
+    batch: int | None = None,
     smallest: int = 0,
 ) -> list[np.ndarray]:
-    """For each plane, the results [tiles, ...] of `function` on its tiles.
+    """Return, for each plane, the results [tiles, ...] of a program on its tiles.
 
-    `function` takes tiles [N, S, S], their tables or None, and their planes' rows of `extras`.
-    N is `batch`, or more for small tiles, or 1 for the tiles that are left over.
+    Args:
+        program: Takes the constants, tiles [N, S, S] of stored values, their JPEG tables or None,
+            and the extras.
+        constants: The arguments that are the same for every tile.
+        planes: Of any sizes.
+        extras: Arrays with one row for each plane, of which each tile gets its plane's.
+        batch: N, if not `tiles_at_once`. Threads that call at the same time fill batches together.
+        smallest: The least side of a tile.
     """
-    alike = collections.defaultdict(list)
+    device = current_device()
+    batch = batch or tiles_at_once(device)
+    alike: dict[tuple, list[tuple[int, Row]]] = collections.defaultdict(list)
     for number, plane in enumerate(planes):
         for place in places(plane.values.shape, smallest):
             tile = plane.values[place]
-            alike[tile.shape, tile.dtype, plane.table is None].append((number, tile))
-    groups = []
-    for (shape, _, _), tiles in alike.items():
-        count = batch * min((TILE // shape[0]) ** 2, _MOST_SMALL_TILES)
-        whole = len(tiles) // count * count
-        groups += [tiles[at : at + count] for at in range(0, whole, count)]
-        groups += [[tile] for tile in tiles[whole:]]
-    device = jax.default_device.value
+            row = tile, plane.table, *(extra[number] for extra in extras)
+            alike[tile.shape, tile.dtype, plane.table is None].append((number, row))
 
-    def run(group: list[tuple[int, np.ndarray]]) -> np.ndarray:
-        numbers = [number for number, _ in group]
-        tables = [planes[number].table for number in numbers]
-        values, table = (
-            np.stack([tile for _, tile in group]),
-            None if tables[0] is None else np.array(tables),
-        )
+    def run(rows: Sequence[Row]) -> np.ndarray:
+        columns = [None if c[0] is None else np.stack(c) for c in zip(*rows, strict=True)]
         with jax.default_device(device):
-            return np.asarray(function(values, table, *(extra[numbers] for extra in extras)))
+            return np.asarray(program(*constants, *columns))
 
     results: list[list[np.ndarray]] = [[] for _ in planes]
-    outputs = prefetch(run, groups, workers=3) if len(groups) > 1 else map(run, groups)
-    for group, output in zip(groups, outputs, strict=True):
-        for (number, _), row in zip(group, output, strict=True):
-            results[number].append(row)
-    return [np.array(rows) for rows in results]
+    for kind, tiles in alike.items():
+        numbers, rows = zip(*tiles, strict=True)
+        if batch > 1:
+            key = program, *map(id, constants), *kind, len(extras), batch, device
+            outputs = run_batched(run, rows, batch, key)
+        elif len(rows) > 1:
+            outputs = list(prefetch(lambda row: run([row])[0], rows, _CPU_CALLS))
+        else:
+            outputs = list(run(rows))
+        for number, output in zip(numbers, outputs, strict=True):
+            results[number].append(output)
+    return [np.array(outputs) for outputs in results]

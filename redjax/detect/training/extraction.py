@@ -9,36 +9,35 @@ from redjax.core.config import ADDED
 from redjax.core.parallel import on_devices
 from redjax.core.progress import Progress
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset
 from redjax.data.planes import Plane
 from redjax.detect.config import DetectConfig
-from redjax.detect.inference.scoring import plane_features
-from redjax.detect.stego_sources import cover_planes, stego_planes
+from redjax.detect.stego_sources import DetectionSet, cover_planes, stego_planes
 
 _IMAGES_PER_FILE = 64
 
 
 def training_features(
-    config: DetectConfig, dataset: Dataset, items: list[Item]
+    config: DetectConfig, dataset: DetectionSet, items: list[Item]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features [planes, D] of the covers, and of one stego image of each."""
-    network, stego = config.model.build(), config.stego
+    """Return the features [planes, D] of the covers, and of one stego image of each."""
+    detector, stego = config.model.detector(), config.stego
     chunks = [items[at : at + _IMAGES_PER_FILE] for at in range(0, len(items), _IMAGES_PER_FILE)]
-    cached = not ADDED.keys() & {*stego.method, config.model.method}
+    # A plugin or a hiding model may change under its name.
+    cached = not (config.containers or ADDED.keys() & {*stego.method, config.model.method})
 
     def extract(planes_of: Callable[[Item], list[Plane]], *key: object) -> np.ndarray:
         def compute(chunk: list[Item]) -> np.ndarray:
-            rows = on_devices(lambda item: plane_features(network, {}, planes_of(item)), chunk)
+            rows = on_devices(lambda item: detector.features({}, planes_of(item)), chunk)
             return np.vstack(list(rows))
 
         parts = []
         for chunk in chunks:
-            job, name = functools.partial(compute, chunk), [network, *key, chunk]
+            job, name = functools.partial(compute, chunk), [detector, *key, chunk]
             parts.append(dataset.cache.derived(name, job) if cached else job())
             progress.advance()
         return np.vstack(parts)
 
-    recipe = stego.method, stego.payload, config.containers, config.seed
+    embedding = stego.method, stego.payload, config.seed
     with Progress("extracting", 2 * len(chunks), images_each=_IMAGES_PER_FILE) as progress:
         covers = extract(functools.partial(cover_planes, dataset))
-        return covers, extract(functools.partial(stego_planes, config, dataset), recipe)
+        return covers, extract(functools.partial(stego_planes, config, dataset), embedding)

@@ -12,12 +12,13 @@ import numpy as np
 from redjax.core.parallel import prefetch
 from redjax.core.progress import Progress
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset, sample
+from redjax.data.dataset import sample
 from redjax.detect.config import DetectConfig
-from redjax.detect.inference.scoring import plane_features
-from redjax.detect.stego_sources import stego_planes
+from redjax.detect.inference.scoring import Scorer
+from redjax.detect.stego_sources import DetectionSet, stego_planes
 from redjax.engine.task import Variables
 
+# Some twenty images for each feature. More would only take longer.
 _IMAGES = 4000
 # A hidden layer is the mean of several fits from different starts, with this L2 penalty.
 _FITS, _UNITS, _PENALTY, _ITERATIONS = 6, 32, 12.0, 400
@@ -57,18 +58,16 @@ def _hidden(x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Layers:
 
 
 def refit(
-    config: DetectConfig, variables: Variables, dataset: Dataset, items: list[Item]
+    config: DetectConfig, variables: Variables, dataset: DetectionSet, items: list[Item]
 ) -> Variables:
-    """The variables with a `refit` collection. Each image gives one plane, and draws of it."""
-    network = config.model.build(config.precision)
+    """Return the variables with a `refit` collection, fitted to one plane of each image."""
+    scorer = Scorer(config.model.detector(config.precision), variables)
     draws = 1 if dataset.paired else 4 if config.refit_hidden else 2
 
     def features(item: Item) -> np.ndarray:
         number = zlib.crc32(item.digest.encode()) % item.length
-        stegos = [stego_planes(config, dataset, item, draw, [number])[0] for draw in range(draws)]
-        return plane_features(
-            network, variables, [dataset.cache.plane(item.first + number), *stegos]
-        )
+        stegos = [stego_planes(config, dataset, item, draw, number)[0] for draw in range(draws)]
+        return scorer.plane_features([dataset.cache.plane(item.planes[number]), *stegos])
 
     items, rows = sample(items, _IMAGES), []
     with Progress("refitting", len(items)) as progress:

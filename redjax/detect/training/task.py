@@ -1,21 +1,24 @@
 """Training a detector to tell covers from their stego images."""
 
 import logging
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax.core import DenyList
 from jax import Array
 
 from redjax.data.dataset import sample
 from redjax.detect import metrics
 from redjax.detect.calibration import fit_calibration
 from redjax.detect.config import DetectConfig
-from redjax.detect.evaluation import open_dataset, score_pairs
+from redjax.detect.evaluation import score_pairs
 from redjax.detect.features import ensemble
-from redjax.detect.features.detectors import FeatureDetector
+from redjax.detect.inference.scoring import Scorer
+from redjax.detect.stego_sources import DetectionSet
 from redjax.detect.training.extraction import training_features
 from redjax.detect.training.pairs import Pairs
 from redjax.detect.training.refit import refit
@@ -24,6 +27,7 @@ from redjax.ops import dct
 
 log = logging.getLogger(__name__)
 
+# Guessing gives 0.5, and the best threshold on a few dozen validation images flatters that.
 _CHANCE_ERROR = 0.4
 
 
@@ -39,15 +43,19 @@ def _map_loss(logits: Array, images: Array, table: Array | None) -> Array:
 class _Detection:
     """An `engine.task.Learner`."""
 
-    def __init__(self, config: DetectConfig) -> None:
+    def __init__(self, config: DetectConfig, dataset: DetectionSet | None = None) -> None:
         self.config = config
-        self.dataset = open_dataset(config)
+        self.dataset = dataset or DetectionSet(config)
         self._train, validation = self.dataset.to_train(config.crop)
         self._validation = sample(validation, config.val_images)
-        self._network = config.model.build(config.precision)
+        self._detector = config.model.detector(config.precision)
 
     def validate(self, variables: Variables) -> dict[str, float]:
-        covers, stegos = score_pairs(self.config, variables, self.dataset, self._validation)
+        scorer = Scorer(self._detector, variables)
+        covers, by_cover = score_pairs(self.config, scorer, self.dataset, self._validation)
+        stegos = np.concatenate(by_cover)
+        if not (np.isfinite(covers).all() and np.isfinite(stegos).all()):
+            return {"objective": math.nan}
         errors = metrics.errors(covers, stegos)
         loss = float(np.logaddexp(0, covers).mean() + np.logaddexp(0, -stegos).mean()) / 2
         return {
@@ -62,13 +70,13 @@ class _Detection:
 
     def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
         config, dataset, found = self.config, self.dataset, {}
-        if config.refit and self._network.gives_map:
+        if config.refit and self._detector.gives_map:
             variables = jax.device_put(refit(config, variables, dataset, self._train))
             found["validation"] = self.validate(variables)
         if not config.calibrate:
             return variables, found
         calibration = fit_calibration.calibrate(
-            config, variables, dataset, self._train, self._validation
+            config, Scorer(self._detector, variables), dataset, self._train, self._validation
         )
         stegos = np.array([recipe["scores"] for recipe in calibration["stegos"]]).T
         error = metrics.errors(np.array(calibration["covers"]), stegos)["p_e"]
@@ -84,14 +92,12 @@ class _Detection:
 class DetectionTask(_Detection):
     """An `engine.task.Task`, for networks."""
 
-    def __init__(self, config: DetectConfig) -> None:
-        super().__init__(config)
+    def __init__(self, config: DetectConfig, dataset: DetectionSet | None = None) -> None:
+        super().__init__(config, dataset)
         self.pairs = Pairs(config, self.dataset, self._train)
 
     def init(self, key: Array) -> Variables:
-        blank = jnp.zeros((1, self._network.smallest, self._network.smallest, 1))
-        table = jnp.ones((1, 8, 8)) if self.dataset.coefficients else None
-        return dict(self._network.init(key, blank, table=table))
+        return self._detector.initial_variables(key, self.dataset.coefficients)
 
     def batch(self, step: int, rows: range) -> Batch:
         return self.pairs.batch(step, rows)
@@ -104,13 +110,15 @@ class DetectionTask(_Detection):
         # A pair stays on one device, because its two images are neighbours in the batch.
         images = pairs.reshape(-1, *pairs.shape[2:])
         table = batch["table"].repeat(2, 0) if "table" in batch else None
-        logits, collections = self._network.apply(
+        logits, collections = self._detector.module.apply(
             variables,
             images,
             train=True,
             image_stats=batch["image_stats"].repeat(2, 0),
             table=table,
-            mutable=["batch_stats", "intermediates"],
+            # Flax serves any other stream of a plugin's, such as dropout, from this one.
+            rngs={"params": jax.random.fold_in(key, 1)},
+            mutable=DenyList("params"),
         )
         labels = jnp.arange(len(logits)) % 2
         collections = dict(collections)
@@ -135,6 +143,6 @@ class FeatureTask(_Detection):
         return {"ensemble": ensemble.fit(covers, stegos, self.config.seed)}
 
 
-def make_task(config: DetectConfig) -> DetectionTask | FeatureTask:
-    has_features = isinstance(config.model.build(), FeatureDetector)
-    return FeatureTask(config) if has_features else DetectionTask(config)
+def make_task(config: DetectConfig, dataset: DetectionSet) -> DetectionTask | FeatureTask:
+    kind = DetectionTask if config.model.detector().learns_by_steps else FeatureTask
+    return kind(config, dataset)
