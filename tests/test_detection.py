@@ -8,7 +8,6 @@ import redjax
 from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
 from redjax.data.planes import Plane
-from redjax.detect.inference.scoring import score_images
 from redjax.detect.inference.tiles import network_input
 from redjax.detect.training.task import DetectionTask
 from redjax.stego.cover import Cover
@@ -56,7 +55,7 @@ def test_overrides_score_another_folder_or_payload(trained, tmp_path):
 
 def test_a_score_does_not_depend_on_its_company(trained, tiles, camera):
     def scores(images):
-        return score_images(trained.module, trained.variables, [[Plane(image)] for image in images])
+        return trained.scorer().image_scores([[Plane(image)] for image in images])
 
     twin = redjax.embed(tiles[0], payload=1)
     alone = scores(tiles[:1])[0]
@@ -81,19 +80,19 @@ def test_a_window_gives_the_whole_images_probabilities(tmp_path, camera, methods
     save(tmp_path / "train/a.png", camera[100:228, 200:328])
     save(tmp_path / "val/b.png", camera[:64, :64])
     task = task_for(tmp_path, **{"stego.method": methods, "batch_size": 32})
-    plane, batch = task.dataset.cache.plane(0), task.batch(0, range(16))
+    plane, batch = task.dataset.cache.plane(0), task.batch(0, range(32))
     cover = Cover(plane.values, table=plane.table)
     whole = [
         jax.jit(lambda c, e=EMBEDDERS[m]: e.probabilities(c, e.solve(c, 0.4)))(cover)
         for m in methods
     ]
     cropped = jax.jit(jax.vmap(task.pairs.probabilities))(batch)
-    assert set(batch["method"]) == set(range(len(methods)))
-    windows = np.lib.stride_tricks.sliding_window_view(plane.values, batch["values"].shape[2:])
+    assert set(batch.kind) == set(range(len(methods)))
+    windows = np.lib.stride_tricks.sliding_window_view(plane.values, batch.cover.shape[1:])
     for row, ours in enumerate(cropped):
-        origin = np.argwhere((windows == batch["values"][row, 0]).all((2, 3)))[0]
-        top, left = origin + batch["corner"][row]
-        wanted = whole[batch["method"][row]][:, top : top + 32, left : left + 32]
+        origin = np.argwhere((windows == batch.cover[row]).all((2, 3)))[0]
+        top, left = origin + batch.corner[row]
+        wanted = whole[batch.kind[row]][:, top : top + 32, left : left + 32]
         np.testing.assert_allclose(ours, wanted, atol=2e-4)
 
 
@@ -115,12 +114,10 @@ def test_ready_made_jpeg_pairs_train_on_their_coefficients(tmp_path, tiles):
         save(tmp_path / f"cover/{number}.jpg", tile, quality=95)
     redjax.embed_files(tmp_path / "cover", tmp_path / "stego", "nsf5", 0.8)
     task = task_for(tmp_path, crop=64)
-    batch = task.batch(0, range(4)) | {"turn": np.zeros((4, 3), bool)}
+    batch = task.batch(0, range(4))._replace(turn=np.zeros((4, 3), bool))
     pairs = task.pairs.images(batch, jax.random.key(0))
-    assert (batch["values"][:, 0] != batch["values"][:, 1]).any()
-    np.testing.assert_allclose(
-        pairs[:, 1], network_input(batch["values"][:, 1], batch["table"]), atol=1e-3
-    )
+    assert (batch.cover != batch.stego).any()
+    np.testing.assert_allclose(pairs[:, 1], network_input(batch.stego, batch.table), atol=1e-3)
     assert (pairs != pairs.round()).any()
 
 

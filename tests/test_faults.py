@@ -187,7 +187,7 @@ def test_odd_files_work_or_name_their_cause(cli, tmp_path, camera):
 CAPPED = """
 import resource, sys, redjax
 resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
-from redjax.config import read_yaml
+from redjax.core.config import read_yaml
 from pathlib import Path
 for path in map(Path, sys.argv[1:]):
     try:

@@ -106,9 +106,8 @@ def test_features_match_the_authors_code():
 )
 def test_dimensions(name, count):
     table = np.ones((1, 8, 8), "f") if name == "dctr" else None
-    features = jax.eval_shape(
-        ModelConfig(name).build().extract, np.zeros((1, 32, 40, 1), "f"), table
-    )
+    program = ModelConfig(name).detector().tile_program
+    features = jax.eval_shape(program, {}, np.zeros((1, 32, 40), "f"), table)
     assert features.shape == (1, count)
 
 

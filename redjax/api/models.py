@@ -68,8 +68,8 @@ def load(name: str | Path) -> Model:
     run = Run(path) if path.is_dir() else None
     if run and not run.exists():
         raise ValueError(f"{path} is not a run folder")
-    if run and not run.model.exists():
-        raise ValueError(f"{path} has no model yet: resume it until its first validation")
+    if run:
+        run.require_model()
     if not path.exists():
         hint = suggestion(str(name), shipped)
         raise ValueError(f"there is no run, model file or shipped model called {name}. {hint}")

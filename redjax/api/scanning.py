@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import jax
-
 from redjax.api.models import Model, load
 from redjax.detect.calibration.thresholds import Calibration
 from redjax.io.files import check_writable, refuse_existing, write_atomically
@@ -25,12 +23,11 @@ def _detector(model: str | Path | Model, false_alarm: float) -> Detector:
     name = loaded.config.model.name if isinstance(model, Model) else Path(model).name
     if loaded.config.task != "detect":
         raise ValueError(f"{name} is a hiding model, and scan needs a detector")
-    if "calibration" not in loaded.description:
+    if loaded.calibration is None:
         raise ValueError(f"{name} is not calibrated yet: resume its training to the end")
-    calibration = Calibration(loaded.description["calibration"], false_alarm, name)
+    calibration = Calibration(loaded.calibration, false_alarm, name)
     log.info("%s", calibration.statement)
-    replicas = {device: jax.device_put(loaded.variables, device) for device in jax.local_devices()}
-    return Detector(loaded.module, replicas, calibration)
+    return Detector(loaded.scorer(), calibration)
 
 
 def scan(

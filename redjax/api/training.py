@@ -33,30 +33,32 @@ def train(
     from redjax.engine.run import Run
     from redjax.io.files import check_writable, sole_writer
 
-    cluster.join(resolved.cluster)
-    run = Run(resolved.out or Path("runs", Path(config).stem or resolved.model.name))
-    stored = dataclasses.asdict(dataclasses.replace(resolved, out=None, cluster=ClusterConfig()))
-    run.check_free(stored)
-    check_writable(run.model)
-    first = load(resolved.init).variables if resolved.init else None
-    kind = TASKS[resolved.task]
-    task = kind.make_task(resolved)
+    with cluster.joined(resolved.cluster):
+        run = Run(resolved.out or Path("runs", Path(config).stem or resolved.model.name))
+        stored = dataclasses.asdict(
+            dataclasses.replace(resolved, out=None, cluster=ClusterConfig())
+        )
+        run.check_free(stored)
+        check_writable(run.model)
+        first = load(resolved.init).variables if resolved.init else None
+        kind = TASKS[resolved.task]
+        task = kind.make_task(resolved)
 
-    from redjax.engine.loop import finish, fit
-    from redjax.report.plots import plot_curves
+        from redjax.engine.loop import finish, fit
+        from redjax.report.plots import plot_curves
 
-    cluster.wait()
-    if cluster.is_writer():
-        with sole_writer(run.folder):
-            run.start(stored, task.dataset.fingerprint(), task.dataset.marks())
+        cluster.wait()
+        if cluster.is_writer():
+            with sole_writer(run.folder):
+                run.start(stored, task.dataset.fingerprint(), task.dataset.marks())
+                cluster.wait()
+                fit(task, resolved, run, first)
+                finish(task, run)
+                plot_curves(run.plots / "training.png", run.history(), kind.curves())
+        else:
             cluster.wait()
             fit(task, resolved, run, first)
-            finish(task, run)
-            plot_curves(run.plots / "training.png", run.history(), kind.curves())
-    else:
         cluster.wait()
-        fit(task, resolved, run, first)
-    cluster.wait()
     return load(run.folder)
 
 
@@ -77,9 +79,7 @@ def evaluate(
     allowed = _EVALUATION_KEYS + TASKS[config.task].evaluation_keys
     for key in settings:
         if not key.startswith(allowed):
-            raise ValueError(
-                f"{key} cannot change after training. {suggestion('', allowed)}"
-            )
+            raise ValueError(f"{key} cannot change after training. {suggestion('', allowed)}")
     folder = model.run.plots if model.run else Path("runs", "evaluations")
     folder = Path(config.out).expanduser() if config.out else folder
     # Named by what is scored, so that one evaluation never replaces the plots of another.

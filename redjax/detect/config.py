@@ -30,7 +30,7 @@ class DetectConfig(TrainConfig):
     map_weight: float = 20.0
     containers: float = 0.0
     container_models: list[str] = dataclasses.field(
-        default_factory=lambda: ["dra", "dra", "dra_robust"]
+        default_factory=lambda: ["dra_robust", "dra", "dra"]
     )
     refit: bool = False
     refit_hidden: bool = False
@@ -50,7 +50,9 @@ class DetectConfig(TrainConfig):
         require(possible, "containers", self.containers, "from 0 to 1, and 0 with a JPEG method")
         require(bool(self.container_models), "container_models", self.container_models, "given")
         detector, stego = self.model.detector(), self.stego
-        wanted = f"a {'spatial' if stego.domain == 'jpeg' else 'jpeg'} method, for {self.model.name}"
+        wanted = (
+            f"a {'spatial' if stego.domain == 'jpeg' else 'jpeg'} method, for {self.model.name}"
+        )
         require(detector.suits(stego.domain == "jpeg"), "stego.method", stego.method, wanted)
         if self.model.reads("method"):
             # What maxSRMd2 assumes is fixed here, so that scoring another payload does not change it.

@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
-import jax
 import numpy as np
 
 from redjax.core.parallel import in_shard, on_devices
@@ -14,8 +13,6 @@ from redjax.detect.calibration import source_mismatch
 from redjax.detect.calibration.thresholds import Calibration
 from redjax.detect.inference import scoring
 from redjax.detect.inference.tiles import TILE
-from redjax.detect.models.base import Network
-from redjax.engine.task import Variables
 from redjax.forensics import hiding_places, weighted_stego
 from redjax.io import formats
 from redjax.io.files import find_images
@@ -47,14 +44,8 @@ class Result(TypedDict):
 
 @dataclasses.dataclass(frozen=True)
 class Detector:
-    network: Network
-    replicas: dict[Any, Variables]
+    scorer: scoring.Scorer
     calibration: Calibration
-
-    @property
-    def variables(self) -> Variables:
-        """The copy on this thread's device."""
-        return self.replicas[jax.default_device.value or next(iter(self.replicas))]
 
 
 class _UnsureError(Exception):
@@ -73,7 +64,7 @@ def _check_kind(image: Image, detector: Detector) -> None:
         depths = " or ".join(map(str, known["bits"]))
         advice = _FIT_A_SITE if 8 <= image.bits <= 16 and not is_jpeg else _BY_HAND
         raise _UnsureError(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
-    smallest = max(min(known["side"], TILE) // 2, detector.network.smallest)
+    smallest = max(min(known["side"], TILE) // 2, detector.scorer.detector.smallest)
     if min(min(frame.shape[:2]) for frame in image.frames) < smallest:
         raise _UnsureError(f"it is too small to judge, at under {smallest} px. {_BY_HAND}")
 
@@ -93,7 +84,7 @@ class Scanner:
             raise _UnsureError(f"the model is for {kind} files. Scan it without --model")
         _check_kind(image, detector)
         planes = coefficient_planes(data) if is_jpeg else pixel_planes(image)
-        smallest = detector.network.smallest
+        smallest = detector.scorer.detector.smallest
         planes = [p for p in planes if min(p.values.shape) >= smallest and not p.is_blank()]
         if not planes:
             raise _UnsureError(f"it is blank, unlike any training image. {_BY_HAND}")
@@ -102,7 +93,7 @@ class Scanner:
     def _by_network(self, data: bytes, image: Image) -> tuple[Verdict, float, str]:
         detector, planes = self._planes(data, image)
         calibration = detector.calibration
-        scores = scoring.plane_scores(detector.network, detector.variables, planes)
+        scores = detector.scorer.plane_scores(planes)
         statistics = source_mismatch.describe(planes)
         noise = statistics[0, 0]
         threshold = calibration.threshold(noise)
@@ -181,9 +172,9 @@ class Scanner:
             detector, planes = self._planes(data, image)
         except (_UnsureError, ImageError, OSError):
             return None
-        network, variables = detector.network, detector.variables
+        scorer = detector.scorer
         # The network may not see replaced bits, and its map would then show only the texture.
-        if not network.gives_map or weighted_stego.replaced_bits(image):
+        if not scorer.detector.gives_map or weighted_stego.replaced_bits(image):
             return None
-        plane = planes[scoring.plane_scores(network, variables, planes).argmax()]
-        return scoring.change_map(network, variables, plane), next(image.planes())
+        plane = planes[scorer.plane_scores(planes).argmax()]
+        return scorer.change_map(plane), next(image.planes())

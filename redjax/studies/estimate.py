@@ -7,7 +7,6 @@ from redjax.bench.measure import matrix_rate
 from redjax.data.dataset import Dataset
 from redjax.detect.stego_sources import DetectionSet
 from redjax.hiding.evaluation import ROWS
-from redjax.hiding.networks.direct import Direct
 from redjax.studies.plan import Cell
 
 # The share of the matrix rate that a network reaches, and the work for each 256 px image that is
@@ -37,13 +36,7 @@ def _gigaflops(cell: Cell, training: bool) -> float:
     if config.task == "detect":
         return each * _images(scored, "test") * (1 + scored.stego.draws)
     attacks = sum(len(strengths) for _, strengths in ROWS.values())
-    return (
-        each
-        * attacks
-        * _images(scored, "test")
-        / 3
-        * (crop_share if isinstance(module, Direct) else 1)
-    )
+    return each * attacks * _images(scored, "test") / 3
 
 
 def seconds(cell: Cell, training: bool) -> float:

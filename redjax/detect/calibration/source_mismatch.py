@@ -80,8 +80,6 @@ def fit(training: np.ndarray, validation: np.ndarray) -> KnownSources:
 def doubts(statistics: np.ndarray, known: KnownSources) -> list[str | None]:
     """Return for each plane why it seems to be from another source, or None."""
     return [
-        _STATISTICS[np.abs(offset).argmax()][0]
-        if np.linalg.norm(offset) > known["limit"]
-        else None
+        _STATISTICS[np.abs(offset).argmax()][0] if np.linalg.norm(offset) > known["limit"] else None
         for offset in _offsets(statistics, known)
     ]

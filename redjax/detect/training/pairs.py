@@ -15,11 +15,11 @@ from redjax.core.parallel import on_devices, prefetch
 from redjax.core.progress import Progress
 from redjax.data import sampling
 from redjax.data.cache import Item
-from redjax.data.dataset import Dataset, sample
+from redjax.data.dataset import sample
 from redjax.data.planes import Plane
 from redjax.detect.config import DetectConfig
-from redjax.detect.inference.scoring import plane_image_stats
-from redjax.detect.stego_sources import container_planes
+from redjax.detect.inference.networks import plane_image_stats
+from redjax.detect.stego_sources import DetectionSet, container_planes
 from redjax.detect.training.batches import PairBatch, change_probabilities, pair_images
 from redjax.engine import cluster
 from redjax.stego.methods import EMBEDDERS
@@ -38,7 +38,7 @@ def _below(limit: np.ndarray | int, draws: np.ndarray) -> np.ndarray:
 class Pairs:
     """Covers from `items`, each with a ready-made or a freshly drawn stego image."""
 
-    def __init__(self, config: DetectConfig, dataset: Dataset, items: list[Item]) -> None:
+    def __init__(self, config: DetectConfig, dataset: DetectionSet, items: list[Item]) -> None:
         self._config, self._dataset = config, dataset
         cache, stego = dataset.cache, config.stego
         self._numbers = [number for item in items for number in item.planes]

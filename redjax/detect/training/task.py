@@ -19,10 +19,11 @@ from redjax.detect.evaluation import score_pairs
 from redjax.detect.features import ensemble
 from redjax.detect.inference.scoring import Scorer
 from redjax.detect.stego_sources import DetectionSet
+from redjax.detect.training.batches import PairBatch
 from redjax.detect.training.extraction import training_features
 from redjax.detect.training.pairs import Pairs
 from redjax.detect.training.refit import refit
-from redjax.engine.task import Batch, Variables
+from redjax.engine.task import Metrics, Variables
 from redjax.ops import dct
 
 log = logging.getLogger(__name__)
@@ -99,22 +100,22 @@ class DetectionTask(_Detection):
     def init(self, key: Array) -> Variables:
         return self._detector.initial_variables(key, self.dataset.coefficients)
 
-    def batch(self, step: int, rows: range) -> Batch:
-        return self.pairs.batch(step, rows)
+    def batch(self, step: int, pairs: range) -> PairBatch:
+        return self.pairs.batch(step, pairs)
 
     def loss(
-        self, variables: Variables, batch: Batch, key: Array
-    ) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
+        self, variables: Variables, batch: PairBatch, key: Array
+    ) -> tuple[Array, tuple[Variables, Metrics]]:
         with jax.named_scope("embed"):
             pairs = self.pairs.images(batch, key)
         # A pair stays on one device, because its two images are neighbours in the batch.
         images = pairs.reshape(-1, *pairs.shape[2:])
-        table = batch["table"].repeat(2, 0) if "table" in batch else None
+        table = None if batch.table is None else batch.table.repeat(2, 0)
         logits, collections = self._detector.module.apply(
             variables,
             images,
             train=True,
-            image_stats=batch["image_stats"].repeat(2, 0),
+            image_stats=batch.image_stats.repeat(2, 0),
             table=table,
             # Flax serves any other stream of a plugin's, such as dropout, from this one.
             rngs={"params": jax.random.fold_in(key, 1)},
@@ -124,7 +125,7 @@ class DetectionTask(_Detection):
         collections = dict(collections)
         sown = collections.pop("intermediates", {})
         for kinds in sown.get("kinds", ()):  # A pair trains the head of its own embedder.
-            own = 1 + batch["kind"].repeat(2) % self.config.model.heads
+            own = 1 + batch.kind.repeat(2) % self.config.model.heads
             logits = jnp.take_along_axis(kinds, jnp.stack([0 * own, own], 1), 1)
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
         figures = {"error": (logits.argmax(-1) != labels).mean()}
