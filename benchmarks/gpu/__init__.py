@@ -1,0 +1,1 @@
+"""Checks and timings for GPUs."""
