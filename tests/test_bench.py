@@ -1,7 +1,13 @@
 import jax
+import numpy as np
 import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import redjax
+from benchmarks import torch_rednet
+from redjax.bench.flops import gigaflops
+from redjax.detect.models.rednet import REDNet
 
 
 def test_it_counts_and_times_both_modes():
@@ -12,3 +18,16 @@ def test_it_counts_and_times_both_modes():
     assert 2 < train["gflops"] / infer["gflops"] < 4
     assert train["images_per_s"] * train["latency_ms"] == pytest.approx(2000)
     assert train["peak_memory_mb"] > infer["peak_memory_mb"] > 0
+
+
+def test_operations_are_counted_as_pytorch_counts_them():
+    network = REDNet()
+    images = np.zeros((1, 64, 64, 1), np.float32)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), images)
+
+    def logits(variables):
+        return network.apply(variables, images, train=True, mutable="batch_stats")[0]
+
+    with FlopCounterMode(display=False) as counter:
+        torch_rednet.REDNet()(torch.zeros(2, 1, 64, 64))
+    assert gigaflops(logits, shapes) == pytest.approx(counter.get_total_flops() / 2e9, rel=0.01)

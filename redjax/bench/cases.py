@@ -1,33 +1,18 @@
-"""What `redjax bench` times: the code that training, scanning and hiding run."""
+"""`redjax bench`: from a model's name to its figures."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import jax
-import numpy as np
-import PIL.Image
 
-from redjax.api.models import load
-from redjax.api.presets import TASKS, preset_settings, resolve
-from redjax.bench.measure import STEADY_CALLS, compilation, gigaflops, matrix_rate, median_seconds
-from redjax.core.config import choose, require
-from redjax.core.parallel import prefetch
-from redjax.data import samples
-from redjax.data.planes import Plane, coefficient_planes
+from redjax.api.presets import preset_settings, resolve
+from redjax.api.tasks import Config
+from redjax.bench.measure import STEADY_CALLS, compilation, matrix_rate, median_seconds
+from redjax.bench.workloads import KINDS, Workload, training
+from redjax.bench.workloads import random_variables as random_variables
+from redjax.core.config import choose, flatten, require
 from redjax.detect.catalogue import DETECTORS
-from redjax.detect.features.detectors import FeatureDetector
-from redjax.detect.inference import scoring
-from redjax.detect.inference.tiles import TILE, is_one_tile
-from redjax.engine.step import Stepper
-from redjax.hiding import messages
-from redjax.hiding.codec.containers import Codec
-from redjax.hiding.evaluation import direct_scheme
-from redjax.hiding.networks.direct import Direct
-from redjax.hiding.pictures import Picture
-from redjax.io import jpeg
-
-Figures = dict[str, Any]
+from redjax.detect.inference.tiles import TILE, current_device
 
 _HIDING_PRESETS = "dra", "dra_robust", "dra_paper", "baluja", "hinet", "isn"
 _MODES = "infer", "train"
@@ -35,129 +20,69 @@ _MODES = "infer", "train"
 _LARGEST_CROP = 512
 
 
-def _picture(size: int) -> np.ndarray:
-    picture = PIL.Image.fromarray(samples.picture("astronaut.png", colour=True))
-    return np.array(picture.resize((size, size), PIL.Image.Resampling.BICUBIC))
+class Figures(TypedDict):
+    """One model in one mode.
+
+    Attributes:
+        gflops: For one image, in the model's convolutions and matrix products as it defines them.
+        peak_memory_mb: What the main program's buffers need on one device.
+        latency_ms: For one batch.
+        roofline: The images a second that `gflops` would allow at a device's best matrix rate.
+    """
+
+    name: str
+    mode: str
+    size: int
+    batch_size: int
+    precision: str
+    device: str
+    parameters: int
+    gflops: float | None
+    compile_s: float
+    peak_memory_mb: float
+    latency_ms: float
+    images_per_s: float
+    roofline: float | None
 
 
-def _inputs(config: Any, size: int) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
-    """Arguments for one call of a model's module."""
-    if config.task == "hiding":
-        return (np.zeros((1, size, size, 3), np.float32),) * 2, {}
-    table = np.ones((1, 8, 8), np.float32) if config.stego.domain == "jpeg" else None
-    return (np.zeros((1, size, size, 1), np.float32),), {"table": table}
-
-
-def random_variables(shapes: Any) -> Any:
-    """Values of a sensible size for a tree of shapes, made with no compiling."""
-    random = np.random.default_rng(0)
-
-    def draw(leaf: Any) -> np.ndarray:
-        if leaf.ndim < 2:
-            return random.uniform(0.5, 1, leaf.shape).astype(leaf.dtype)
-        return random.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(leaf.dtype)
-
-    return jax.tree.map(draw, shapes)
-
-
-def _variables(config: Any, size: int) -> Any:
-    arrays, options = _inputs(config, size)
-    init = config.model.build().init
-    return random_variables(jax.eval_shape(init, jax.random.key(0), *arrays, **options))
-
-
-def image_gigaflops(config: Any, size: int) -> float:
+def image_gigaflops(config: Config, size: int) -> float:
     """The arithmetic of a model's forward pass, for one image. A hiding pair is two images."""
-    module = config.model.build(config.precision)
-    if isinstance(module, FeatureDetector):
-        return module.gflops * (size / TILE) ** 2
-    arrays, options = _inputs(config, size)
-    variables = _variables(config, size)
-    return gigaflops(lambda v, *x: module.apply(v, *x, **options), variables, *arrays) / len(arrays)
+    return KINDS[config.task].gigaflops(config, size)
 
 
-def _training(config: Any, seconds: float) -> Figures:
-    task = TASKS[config.task].part("training.task", "make_task")(config)
-    stepper = Stepper(task, config)
-    variables, batch = _variables(config, config.crop), stepper.batch(0)
-    state, key = stepper.initial_state(variables), jax.random.key(0)
-
-    def loss(params: Any, batch: Any) -> jax.Array:
-        return task.loss({**variables, "params": params}, batch, key)[0]
-
-    gflops = gigaflops(jax.grad(loss), variables["params"], jax.device_get(batch))
-    with jax.set_mesh(stepper.mesh):
-        figures = compilation(stepper.update, state, batch)
-
-    def step() -> Any:
-        nonlocal state
-        state, metrics = stepper(state, batch)
-        return metrics
-
-    timed = median_seconds(step, seconds, least=STEADY_CALLS)
-    return {**figures, "gflops": gflops / config.batch_size, "seconds": timed}
-
-
-def _detection(config: Any, size: int, count: int, seconds: float) -> Figures:
-    network, pixels = config.model.build(config.precision), _picture(size)[..., 1].copy()
-    in_jpeg = config.stego.domain == "jpeg"
-    plane = coefficient_planes(jpeg.compress(pixels, 75))[0] if in_jpeg else Plane(pixels)
-    has_features = isinstance(network, FeatureDetector)
-    variables = {} if has_features else jax.device_put(_variables(config, network.smallest))
-
-    def score() -> Any:
-        if has_features:
-            return scoring.plane_features(network, variables, [plane] * count)
-        return scoring.score_images(network, variables, [[plane]] * count)
-
-    side = size if is_one_tile(plane) else TILE
-    tiles = np.zeros((scoring.batch_size(network), side, side), plane.values.dtype)
-    tables = np.array([plane.table] * len(tiles)) if in_jpeg else None
-    output = "features" if has_features else "odds"
-    return {
-        "gflops": None if has_features else image_gigaflops(config, size),
-        **compilation(scoring.tile_outputs, network, output, variables, tiles, tables),
-        "seconds": median_seconds(score, seconds),
-    }
-
-
-def _hiding(config: Any, size: int, count: int, seconds: float) -> Figures:
-    """One call hides, and then reveals, each pair of a batch."""
-    system, carrier = config.model.build(config.precision), _picture(size)
-    direct = isinstance(system, Direct)
-    variables = (
-        jax.device_put(_variables(config, size)) if direct else load(config.model.name).variables
-    )
-    pair = carrier, carrier[::-1].copy()
-    if isinstance(system, Direct):
-        scheme = direct_scheme(system, variables)
-    else:
-        codec = Codec(system, variables)
-
-    def round_trip(_: int) -> Any:
-        if isinstance(system, Direct):
-            return scheme.reveal(scheme.hide(*pair))
-        hidden = messages.hide(codec, Picture(pair[0]), Picture(pair[1]), "")
-        return messages.reveal([codec], hidden.container, "")
-
-    return {
-        "gflops": image_gigaflops(config, size),
-        **compilation(jax.jit(system.apply), variables, *_inputs(config, size)[0]),
-        "seconds": median_seconds(
-            lambda: list(prefetch(round_trip, range(count // 2), 2)), seconds
-        ),
-    }
-
-
-def _config(name: str, settings: Mapping[str, Any]) -> Any:
+def sample_config(name: str, settings: Mapping[str, object]) -> Config:
+    """The config that trains the named model on the sample pictures."""
     choose(dict.fromkeys([*DETECTORS, *_HIDING_PRESETS]), name, "network", plugins=True)
     if name in _HIDING_PRESETS:
-        own = preset_settings(name) | {"data.path": "samples:colour", "attacks": "clean"}
+        own = preset_settings(name) | {"data.path": "samples:colour"}
     else:
         own = preset_settings("rednet_lite" if name == "rednet_lite" else "rednet")
         own |= {"model.name": name, "data.path": "samples:", "stego.curriculum": []}
         own |= {"stego.method": "juniward"} if name == "dctr" else {}
-    return resolve(own | dict(settings))
+    own |= flatten(settings)
+    return resolve(own | {"data.resize": resolve(own).crop})
+
+
+def _figures(name: str, mode: str, config: Config, work: Workload, seconds: float) -> Figures:
+    compiled = compilation(work.lower)
+    least = STEADY_CALLS if mode == "train" else 3
+    latency = median_seconds(work.call, seconds, least=least) / work.batches
+    weights = KINDS[config.task].variable_shapes(config).get("params")
+    return Figures(
+        name=name,
+        mode=mode,
+        size=work.size,
+        batch_size=work.batch_size,
+        precision=config.precision,
+        device=current_device().device_kind,
+        parameters=sum(leaf.size for leaf in jax.tree.leaves(weights)),
+        gflops=work.gflops,
+        compile_s=compiled.seconds,
+        peak_memory_mb=compiled.megabytes,
+        latency_ms=1000 * latency,
+        images_per_s=work.batch_size / latency,
+        roofline=matrix_rate(config.precision) / work.gflops if work.gflops else None,
+    )
 
 
 def benchmark(
@@ -167,48 +92,32 @@ def benchmark(
     precision: str = "float32",
     seconds: float = 3.0,
     modes: Sequence[str] = _MODES,
+    settings: Mapping[str, object] | None = None,
 ) -> Iterator[Figures]:
     """Time each named model in each mode, for about `seconds` each.
 
-    `gflops` is per image, as the model is defined, and `latency_ms` per batch. `roofline` is the
-    images per second that this many operations would allow at the device's best matrix rate. A
-    carrier and its secret are two images. Training, and hiding, round the size and the batch to
+    A carrier and its secret are two images. Training, and hiding, round the size and the batch to
     what they take, and each record gives its own.
+
+    Args:
+        batch_size: By default 8 on a CPU and 32 for each GPU, or a quarter of that above 256 px.
+        settings: Keys over those of each model's preset, such as `model.width`.
     """
     require(32 <= size <= 8192, "size", size, "from 32 to 8192")
-    count = (8 if size <= TILE else 2) if batch_size is None else batch_size
+    device = current_device()
+    usual = 8 if device.platform == "cpu" else 32 * jax.local_device_count()
+    count = (usual if size <= TILE else usual // 4) if batch_size is None else batch_size
     require(count >= 1, "batch_size", count, "1 or more")
     modes = [choose({mode: mode for mode in _MODES}, mode, "mode") for mode in modes]
-    crop, even = min(size // 16 * 16, _LARGEST_CROP), count + count % 2
-    settings = {"batch_size": even, "precision": precision, "crop": crop}
-    configs, rate = [_config(name, settings) for name in names], matrix_rate(precision)
+    crop = min(size // 16 * 16, _LARGEST_CROP)
+    common = {"batch_size": count + count % 2, "precision": precision, "crop": crop}
+    configs = [sample_config(name, {**(settings or {}), **common}) for name in names]
     for name, config in zip(names, configs, strict=True):
-        has_features = isinstance(config.model.build(), FeatureDetector)
-        weights = {} if has_features else _variables(config, config.crop)["params"]
+        kind = KINDS[config.task]
         for mode in modes:
-            if mode == "infer" and config.task == "detect":
-                side, images = max(size, config.model.build().smallest), count
-                figures = _detection(config, side, images, seconds)
-            elif mode == "infer":
-                side, images = size // 16 * 16, even
-                figures = _hiding(config, side, images, seconds)
-            elif has_features:
-                continue
-            else:
-                side, images = config.crop, even
-                data = dataclasses.replace(config.data, resize=side)
-                figures = _training(dataclasses.replace(config, data=data), seconds)
-            latency = figures.pop("seconds")
-            yield {
-                "name": name,
-                "mode": mode,
-                "size": side,
-                "batch_size": images,
-                "precision": precision,
-                "device": jax.local_devices()[0].device_kind,
-                "parameters": sum(leaf.size for leaf in jax.tree.leaves(weights)),
-                **figures,
-                "latency_ms": 1000 * latency,
-                "images_per_s": images / latency,
-                "roofline": figures["gflops"] and rate / figures["gflops"],
-            }
+            if mode == "infer":
+                yield _figures(
+                    name, mode, config, kind.inference(config, size, count, device), seconds
+                )
+            elif kind.learns_by_steps(config):
+                yield _figures(name, mode, config, training(config), seconds)

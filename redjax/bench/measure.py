@@ -1,18 +1,23 @@
-"""Timing and counting."""
+"""Timing."""
 
 import functools
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from redjax.ops.conv import plain_convolutions
-
 # The heap grows in a few of a large program's first calls, and page faults can double their time.
 STEADY_CALLS = 9
+
+
+class Compilation(NamedTuple):
+    """The seconds to trace and compile a program, and the megabytes that its buffers need."""
+
+    seconds: float
+    megabytes: float
 
 
 def median_seconds(
@@ -38,18 +43,10 @@ def matrix_rate(precision: str) -> float:
     return 2 * side**3 / 1e9 / median_seconds(lambda: product(matrix, matrix), 0.2)
 
 
-def gigaflops(function: Callable, *arguments: Any) -> float:
-    """XLA's count for the plain definition. A multiply-add is two operations."""
-    with plain_convolutions():
-        # A new function object, so that no trace of the tuned path is reused.
-        lowered: Any = jax.jit(lambda *values: function(*values)).lower(*arguments)
-    return lowered.cost_analysis()["flops"] / 1e9
-
-
-def compilation(jitted: Any, *arguments: Any) -> dict[str, float]:
-    """The time to trace and compile, and the most memory that the program's buffers need."""
+def compilation(lower: Callable[[], jax.stages.Lowered]) -> Compilation:
+    """Compile the program that `lower` traces."""
     start = time.perf_counter()
-    memory = jitted.lower(*arguments).compile().memory_analysis()
+    memory: Any = lower().compile().memory_analysis()
     seconds = time.perf_counter() - start
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return {"compile_s": seconds, "peak_memory_mb": (held + memory.temp_size_in_bytes) / 1e6}
+    return Compilation(seconds, (held + memory.temp_size_in_bytes) / 1e6)

@@ -1,7 +1,7 @@
 """`bench`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -12,7 +12,7 @@ from redjax.cli.options import Json, Plugins
 from redjax.cli.output import print_table
 
 
-def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:
+def print_benchmarks(records: Iterable[Mapping[str, Any]]) -> None:
     columns = {
         "name": "",
         "mode": "",
@@ -38,7 +38,7 @@ def print_benchmarks(records: Iterable[dict[str, Any]]) -> None:
 def bench(
     names: Annotated[list[str] | None, Argument(help="Models; rednet by default.")] = None,
     size: Annotated[int, Option(help="The images' side.")] = 256,
-    batch_size: Annotated[int | None, Option(help="Images per call: 8, or 2 if large.")] = None,
+    batch_size: Annotated[int | None, Option(help="Images a call: 8, or 32 a GPU.")] = None,
     precision: Annotated[str, Option(help="float32 or bfloat16.")] = "float32",
     mode: Annotated[str | None, Option(help="Only infer, or only train.")] = None,
     json: Json = False,
@@ -50,6 +50,6 @@ def bench(
     records = redjax.benchmark(names or ["rednet"], size, batch_size, precision, modes=modes)
     if json:
         for record in records:
-            output.print_json(record)
+            output.print_json(dict(record))
     else:
         print_benchmarks(records)

@@ -106,11 +106,6 @@ def joined(config: ClusterConfig) -> Iterator[None]:
         watcher.join()
 
 
-def join(config: ClusterConfig) -> None:  # TEMPORARY
-    with joined(config):
-        pass
-
-
 def is_writer() -> bool:
     """Whether this is the one process that validates, and writes the logs and the model."""
     return jax.process_index() == 0

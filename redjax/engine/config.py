@@ -74,6 +74,8 @@ class TrainConfig:
         batch_size: Images per step over all devices. A pair counts as two. It is raised, where
             that is needed for each GPU to get whole pairs.
         accumulate: Compute each batch in this many parts, to save memory.
+        norm_batch: Batch norm takes its statistics within groups of this many images, and not over
+            the whole batch. Each group is on one device, so devices need not wait for each other.
         seed: Of the first weights, the batches and every random draw.
         precision: Of the activations. Weights and the sensitive parts stay in float32.
         deterministic: On a GPU, use only operations that give the same bits in every run.
@@ -92,6 +94,7 @@ class TrainConfig:
     steps: int = 1000
     batch_size: int = 16
     accumulate: int = 1
+    norm_batch: int | None = None
     seed: int = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     optimizer: OptimizerConfig = dataclasses.field(default_factory=OptimizerConfig)
@@ -116,4 +119,12 @@ class TrainConfig:
         require(
             parts >= 1 and size // 2 % parts == 0, "accumulate", parts, "a divisor of the pairs"
         )
+        group = self.norm_batch
+        fits = group is None or (group >= 2 and group % 2 == 0 and size // parts % group == 0)
+        require(fits, "norm_batch", group, "even, and a divisor of batch_size / accumulate")
         require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 4294967295")
+
+    @property
+    def least_share(self) -> int:
+        """The pairs that a device takes in a step are a multiple of this."""
+        return self.accumulate * (self.norm_batch or 2) // 2

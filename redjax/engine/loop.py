@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
+from redjax.core.config import require
 from redjax.core.progress import Progress
 from redjax.engine import cluster
 from redjax.engine.checkpoints import Checkpoints
@@ -102,7 +103,7 @@ def _on_these_devices(
 ) -> tuple[Stepper, TrainConfig]:
     """A new run's batch grows to fit the devices. A resumed run keeps the batch that it had."""
     asked = config.batch_size
-    size = checkpoints.batch_size(asked) or fitted_batch_size(asked, config.accumulate)
+    size = checkpoints.batch_size(asked) or fitted_batch_size(asked, config.least_share)
     config = dataclasses.replace(config, batch_size=size)
     stepper = Stepper(task, config)
     kind = stepper.mesh.devices.flat[0].device_kind
@@ -115,7 +116,10 @@ def _on_these_devices(
 def _descend(task: Task, config: TrainConfig, run: Run, first: Variables | None) -> None:
     with Checkpoints(run.checkpoints) as checkpoints, contextlib.ExitStack() as stack:
         stepper, config = _on_these_devices(task, config, checkpoints)
-        state = checkpoints.restore(stepper.abstract_state()) or _first_state(stepper, first)
+        abstract = stepper.abstract_state()
+        has_norm = not config.norm_batch or "batch_stats" in abstract.variables
+        require(has_norm, "norm_batch", config.norm_batch, "null, as this model has no batch norm")
+        state = checkpoints.restore(abstract) or _first_state(stepper, first)
         start = int(state.step)
         if start == config.steps:
             log.info("%s has finished already", run.folder)

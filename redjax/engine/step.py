@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -72,9 +73,9 @@ class Stepper(Generic[Batch]):
 
     def __init__(self, task: Task[Batch], config: TrainConfig, mesh: Mesh | None = None) -> None:
         self._task, self._seed, self._accumulate = task, config.seed, config.accumulate
-        self._pairs = config.batch_size // 2
+        self._pairs, self._norm_batch = config.batch_size // 2, config.norm_batch
         self._optimizer = optimizer(config.optimizer, config.steps)
-        self.mesh = mesh or data_mesh(config.batch_size, config.accumulate)
+        self.mesh = mesh or data_mesh(config.batch_size, config.least_share)
         self._replicated = NamedSharding(self.mesh, PartitionSpec())
 
         def jit(function: Callable, donate: int | None, **options: int) -> jax.stages.Wrapped:
@@ -129,13 +130,41 @@ class Stepper(Generic[Batch]):
         sharding = NamedSharding(self.mesh, PartitionSpec(None, "data"))
         return jax.make_array_from_process_local_data(sharding, stacked(batches))
 
+    def lower(self, length: int = 1) -> jax.stages.Lowered:
+        """The program of a call that takes `length` steps. The mesh's devices need not exist."""
+        several = length > 1
+        sharding = NamedSharding(self.mesh, PartitionSpec(*[None] * several, "data"))
+
+        def abstract(array: np.ndarray) -> jax.ShapeDtypeStruct:
+            shape = *[length] * several, self._pairs, *array.shape[1:]
+            dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+        arguments = self.abstract_state(), jax.tree.map(abstract, self.host_batch(0))
+        with jax.set_mesh(self.mesh):
+            if several:
+                return self.update_several.lower(*arguments, np.int32(length))
+            return self.update.lower(*arguments)
+
+    def _loss(
+        self, variables: Variables, batch: Batch, key: Array
+    ) -> tuple[Array, tuple[Variables, Metrics]]:
+        """The task's loss; with `norm_batch`, its mean over groups that do not see each other."""
+        if self._norm_batch is None:
+            return self._task.loss(variables, batch, key)
+        pairs = self._norm_batch // 2
+        groups = jax.tree.map(lambda x: x.reshape(-1, pairs, *x.shape[1:]), batch)
+        keys = jax.random.split(key, len(jax.tree.leaves(groups)[0]))
+        each = jax.vmap(self._task.loss, (None, 0, 0))(variables, groups, keys)
+        return jax.tree.map(lambda values: values.mean(0).astype(values.dtype), each)
+
     def _gradient(
         self, variables: Variables, batch: Batch, key: Array
     ) -> tuple[Variables, optax.Updates, Metrics]:
         """The variables with their changed collections, the gradient, and the metrics."""
 
         def loss(params: Variables) -> tuple[Array, tuple[Variables, Metrics]]:
-            return self._task.loss({**variables, "params": params}, batch, key)
+            return self._loss({**variables, "params": params}, batch, key)
 
         gradient = jax.value_and_grad(loss, has_aux=True)
         (value, (collections, metrics)), grads = gradient(variables["params"])

@@ -13,7 +13,7 @@ from redjax.stego import sender
 from redjax.stego.cover import Cover
 from redjax.stego.embedder import Embedder
 
-# NumPy's on the host, and JAX's on the device.
+# An array: NumPy's on the host, and JAX's on the device.
 Values = np.ndarray | Array
 
 
@@ -43,12 +43,6 @@ class PairBatch(NamedTuple):
     image_stats: Values
     kind: Values
     solution: Values | None
-
-    def __getitem__(self, name):  # type: ignore  # TEMPORARY
-        return getattr(self, name) if isinstance(name, str) else tuple.__getitem__(self, name)
-
-    def __contains__(self, name):  # type: ignore  # TEMPORARY
-        return getattr(self, name) is not None
 
 
 def _crop(planes: Array, pair: PairBatch, side: int) -> Array:
