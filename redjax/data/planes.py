@@ -12,11 +12,15 @@ from redjax.io.image import Image, ImageError
 
 
 class Plane(NamedTuple):
-    """One channel's pixels [H, W] on 0..peak or, with a `table`, its DCT coefficients."""
+    """One channel's pixels [H, W] on 0..peak or, with a `table`, its DCT coefficients.
+
+    `chroma` marks the coefficients of any component but a JPEG's first.
+    """
 
     values: np.ndarray
     peak: int = 255
     table: np.ndarray | None = None
+    chroma: bool = False
 
     def is_blank(self) -> bool:
         """Whether every pixel is the same, or every AC coefficient zero."""
@@ -35,7 +39,7 @@ def pixel_planes(image: Image) -> list[Plane]:
 def coefficient_planes(data: bytes) -> list[Plane]:
     """A JPEG file's components, luminance first. Grey that is stored as colour gives one."""
     first, *others = (Plane(values, table=table) for values, table in jpeg.components(data))
-    return [first, *(plane for plane in others if not plane.is_blank())]
+    return [first, *(plane._replace(chroma=True) for plane in others if not plane.is_blank())]
 
 
 def _resized(plane: Plane, side: int, method: str) -> Plane:

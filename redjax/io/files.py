@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,12 +17,13 @@ def _fail(error: OSError) -> None:
     raise error
 
 
-def find_images(
+def walk(
     folder: Path, on_error: Callable[[OSError], object] = _fail, hidden: bool = False
 ) -> Iterator[Path]:
-    """The images in and below `folder`, in name order.
+    """The regular files in and below `folder`, in name order, and not `hidden` ones by default.
 
-    Stray files are passed over, and so are `hidden` ones by default. Links are followed once.
+    Links are followed once. A folder that cannot be listed goes to `on_error`, and so does a
+    link that leads nowhere: it may stand for a whole share that is not mounted.
     """
 
     def shown(names: list[str]) -> list[str]:
@@ -37,8 +39,25 @@ def find_images(
         folders[:] = shown(folders)
         for name in shown(names):
             path = Path(parent, name)
-            if os.path.isfile(path) and looks_like_image(path):  # noqa: PTH113
+            try:
+                is_regular = stat.S_ISREG(path.stat().st_mode)
+            except OSError as error:
+                on_error(_broken_link(path, error) if os.path.islink(path) else error)  # noqa: PTH114
+                continue
+            if is_regular:
                 yield path
+
+
+def _broken_link(path: Path, error: OSError) -> OSError:
+    reason = f"it is a link to {path.readlink()}, which cannot be reached ({error.strerror})"
+    return OSError(error.errno, reason, str(path))
+
+
+def find_images(
+    folder: Path, on_error: Callable[[OSError], object] = _fail, hidden: bool = False
+) -> Iterator[Path]:
+    """The images that `walk` finds. Stray files are passed over."""
+    return filter(looks_like_image, walk(folder, on_error, hidden))
 
 
 def refuse_existing(path: Path, force: bool) -> None:

@@ -1,36 +1,27 @@
 """One reader for every format, which goes by a file's content and not by its name."""
 
-import importlib
+import dataclasses
+import io
 import re
 import stat
+import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, Protocol
 
 import numpy as np
 
-from redjax.io.image import Image, ImageError, UnsupportedError
-
-
-class _Format(NamedTuple):
-    signature: bytes
-    suffixes: str
-    module: str
-    variant: str = ""
-
-    def function(self, name: str) -> Any:
-        # Imported on first use: pydicom alone takes 0.2 s.
-        return getattr(importlib.import_module(f"redjax.io.{self.module}"), name + self.variant)
-
+from redjax.io.image import MAX_BYTES, Frames, Image, ImageError, UnsupportedError, decoding
+from redjax.io.quiet import quietly
 
 # DICOM comes first, because its preamble may be a TIFF header. Old files have no preamble.
-_FORMATS = {
-    "dicom": _Format(rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00", ".dcm .dicom", "dicom"),
-    "png": _Format(rb"\x89PNG\r\n\x1a\n", ".png", "png"),
-    "jpeg": _Format(rb"\xff\xd8\xff", ".jpg .jpeg", "jpeg"),
-    "netpbm": _Format(rb"P[1-7]\s+[\d#W]", ".pgm .ppm .pbm .pnm", "bitmaps", "_netpbm"),
-    "tiff": _Format(rb"II[*+]\x00|MM\x00[*+]", ".tif .tiff", "bitmaps", "_tiff"),
-    "bmp": _Format(rb"BM.{13}\x00\x00\x00", ".bmp", "bitmaps", "_pillow"),
-    "webp": _Format(rb"RIFF.{4}WEBP", ".webp", "bitmaps", "_pillow"),
+_SIGNATURES = {
+    "dicom": rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00",
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "netpbm": rb"P[1-7]\s+[\d#W]",
+    "tiff": rb"II[*+]\x00|MM\x00[*+]",
+    "bmp": rb"BM.{13}\x00\x00\x00",
+    "webp": rb"RIFF.{4}WEBP",
 }
 # These cannot be read. They are recognised so that they are reported, and not passed over.
 _OTHER_FORMATS = {
@@ -40,21 +31,56 @@ _OTHER_FORMATS = {
     "JPEG XL": rb"\x00\x00\x00\x0cJXL |\xff\x0a",
     "Photoshop": rb"8BPS\x00[\x01\x02]",
 }
-_SUFFIXES = {suffix: name for name, entry in _FORMATS.items() for suffix in entry.suffixes.split()}
-_SIGNATURE_BYTES = 132
-_MAX_BYTES = 4 * 10**9
+_SUFFIXES = {
+    **dict.fromkeys((".dcm", ".dicom"), "dicom"),
+    **dict.fromkeys((".jpg", ".jpeg"), "jpeg"),
+    **dict.fromkeys((".pgm", ".ppm", ".pbm", ".pnm"), "netpbm"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    **{f".{name}": name for name in ("png", "bmp", "webp")},
+}
+SIGNATURE_BYTES = 132
+
+
+class _Codec(Protocol):
+    """What each format's module gives."""
+
+    def open_image(self, data: bytes) -> Image: ...
+
+    def rewrite(self, data: bytes, image: Image) -> bytes: ...
+
+
+def _codec(name: str) -> _Codec:
+    # Imported on first use: the libraries behind these take 0.3 s to load.
+    if name == "dicom":
+        from redjax.io import dicom
+
+        return dicom
+    from redjax.io import jpeg, png, tiff
+    from redjax.io.bitmaps import bmp, netpbm, webp
+
+    codecs: dict[str, _Codec] = {
+        "bmp": bmp,
+        "jpeg": jpeg,
+        "netpbm": netpbm,
+        "png": png,
+        "tiff": tiff,
+        "webp": webp,
+    }
+    return codecs[name]
+
+
+def _first_match(signatures: dict[str, bytes], data: bytes) -> str | None:
+    return next((name for name, start in signatures.items() if re.match(start, data, re.S)), None)
 
 
 def identify(data: bytes) -> str | None:
     """The name of the format that `data` starts with."""
-    matches = (name for name, entry in _FORMATS.items() if re.match(entry.signature, data, re.S))
-    return next(matches, None)
+    return _first_match(_SIGNATURES, data)
 
 
-def _other_format(data: bytes) -> str | None:
-    return next(
-        (name for name, start in _OTHER_FORMATS.items() if re.match(start, data, re.S)), None
-    )
+def is_image(start: bytes) -> bool:
+    """Whether a file's first `SIGNATURE_BYTES` are those of an image, readable or not."""
+    return bool(identify(start) or _first_match(_OTHER_FORMATS, start))
 
 
 def named_as(path: Path) -> str | None:
@@ -68,26 +94,34 @@ def looks_like_image(path: Path) -> bool:
         return True
     try:
         with path.open("rb") as file:
-            start = file.read(_SIGNATURE_BYTES)
+            return is_image(file.read(SIGNATURE_BYTES))
     except OSError:
         return True  # Reading it will report the cause.
-    return bool(identify(start) or _other_format(start))
+
+
+def _format_of(data: bytes) -> str:
+    if name := identify(data):
+        return name
+    if other := _first_match(_OTHER_FORMATS, data):
+        raise UnsupportedError(f"{other} files are not supported")
+    known = "PNG, JPEG, DICOM, TIFF, PGM, PPM, BMP or WebP"
+    raise ImageError(f"it is not a {known} image" if data else "the file is empty")
+
+
+def open_image(data: bytes) -> Image:
+    """Check a file's headers against the limits, and give frames that are decoded one at a time.
+
+    Raises `ImageError` with the cause. So does a damaged frame, when it is reached.
+    """
+    name = _format_of(data)
+    with decoding(name):
+        return _codec(name).open_image(data)
 
 
 def decode(data: bytes) -> Image:
-    """Decode a file's bytes, or raise `ImageError` with the cause."""
-    name = identify(data)
-    if name is None:
-        if other := _other_format(data):
-            raise UnsupportedError(f"{other} files are not supported")
-        known = "PNG, JPEG, DICOM, TIFF, PGM, PPM, BMP or WebP"
-        raise ImageError(f"it is not a {known} image" if data else "the file is empty")
-    try:
-        return _FORMATS[name].function("decode")(data)
-    except ImageError:
-        raise
-    except Exception as error:  # Each library has its own exceptions for damaged input.
-        raise ImageError(f"it is a damaged {name.upper()} file ({error})") from error
+    """Decode all of a file's frames, or raise `ImageError` with the cause."""
+    image = open_image(data)
+    return dataclasses.replace(image, frames=list(image.frames))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -95,35 +129,73 @@ def read_bytes(path: Path) -> bytes:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise ImageError("it is not a regular file")
-    if status.st_size > _MAX_BYTES:
-        raise ImageError(f"it has {status.st_size:,} bytes, and the limit is {_MAX_BYTES:,}")
+    if status.st_size > MAX_BYTES:
+        raise ImageError(f"it has {status.st_size:,} bytes, and the limit is {MAX_BYTES:,}")
     return path.read_bytes()
 
 
 def read(path: str | Path) -> Image:
     """Read an image file of any supported format."""
     try:
-        return decode(read_bytes(Path(path)))
+        return decode(read_bytes(Path(path).expanduser()))
     except ImageError as error:
         raise ImageError(f"cannot read {path}: {error}") from error
 
 
+def _checksum(frame: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(frame).data)
+
+
 def rewrite(data: bytes, image: Image) -> bytes:
-    """The lossless file `data` with the pixels of `image`, checked by decoding it again."""
-    if image.format in ("png", "webp") and len(image.frames) > 1:
-        raise ImageError("an animation cannot be rewritten without changing it")
+    """The lossless file `data` with the stored values of `image`, and all else as it was.
+
+    The frames are taken once each, in order. The result is checked by decoding it again.
+    """
+    cover, kind = open_image(data), f"this kind of {image.format.upper()}"
+    if cover.palette or cover.format == "jpeg":
+        raise ImageError(f"{kind} does not store its pixels' values, so they cannot be replaced")
+    if list(cover.shapes) != list(image.shapes):
+        raise ImageError("the new frames differ from the file's in number or size")
+    checksums = {}
+
+    def noted(number: int) -> np.ndarray:
+        frame = np.asarray(image.frames[number], cover.dtype)
+        checksums[number] = _checksum(frame[..., : cover.channels])
+        return frame
+
+    frames = Frames(cover.format, cover.shapes, cover.dtype, noted)
     try:
-        fresh = _FORMATS[image.format].function("rewrite")(data, image)
+        with quietly():
+            fresh = _codec(_format_of(data)).rewrite(
+                data, dataclasses.replace(cover, frames=frames)
+            )
+        stored = [_checksum(frame[..., : cover.channels]) for frame in open_image(fresh).frames]
     except ImageError:
         raise
     except Exception as error:
-        raise ImageError(
-            f"this kind of {image.format.upper()} cannot be written ({error})"
-        ) from error
-    stored = decode(fresh)
-    if stored.bits != image.bits or not all(
-        np.array_equal(before[..., : image.channels], after[..., : image.channels])
-        for before, after in zip(image.frames, stored.frames, strict=True)
-    ):
-        raise ImageError(f"this kind of {image.format.upper()} cannot be written without loss")
+        raise ImageError(f"{kind} cannot be written ({error})") from error
+    if dict(enumerate(stored)) != checksums:
+        raise ImageError(f"{kind} cannot be written without loss")
     return fresh
+
+
+def encode(
+    pixels: np.ndarray, format: Literal["png", "tiff"], profile: bytes | None = None
+) -> bytes:
+    """A new file of uint8 or uint16 pixels [H, W, C]: grey or RGB, and perhaps alpha."""
+    if format == "png":
+        from redjax.io import png
+
+        return png.encode(pixels, profile)
+    import tifffile
+
+    output, count = io.BytesIO(), pixels.shape[-1]
+    tifffile.imwrite(
+        output,
+        pixels[..., 0] if count == 1 else pixels,
+        photometric="rgb" if count > 2 else "minisblack",
+        extrasamples=None if count % 2 else ["unassalpha"],
+        iccprofile=profile,
+        metadata=None,
+    )
+    return output.getvalue()

@@ -45,7 +45,7 @@ def _embed_bytes(
         plane = coefficient_planes(data)[0]
         values = embed_checked(embedder, plane, payload, *identity)
         changes = int((values != plane.values).sum())
-        return jpeg.with_luminance(data, values), changes, plane.nonzero_ac()
+        return jpeg.with_coefficients(data, [values]), changes, plane.nonzero_ac()
     stego = embed_image(embedder, image, payload, *identity)
     changed = [a != b for a, b in zip(image.planes(), stego.planes(), strict=True)]
     changes, size = sum(int(c.sum()) for c in changed), sum(c.size for c in changed)

@@ -1,0 +1,1 @@
+"""The small formats: BMP, PGM and PPM, and WebP."""

@@ -1,0 +1,66 @@
+"""Keeping decoders from printing. What matters of their complaints becomes an error or a finding.
+
+Only the calling thread is silenced, so the host program's own use of these libraries is not.
+"""
+
+import contextlib
+import contextvars
+import ctypes
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+
+_QUIET = contextvars.ContextVar("quiet", default=False)
+_LOGGERS = "imagecodecs", "tifffile", "pydicom"
+# The C library's name for its standard error stream, where that is a variable.
+_C_STDERR = {"linux": "stderr", "darwin": "__stderrp"}.get(sys.platform)
+
+
+class _MatchesWhileQuiet(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _QUIET.get()
+
+
+class _QuietWarning(Warning, metaclass=_MatchesWhileQuiet):
+    """In a filter, this stands for any warning of a quiet thread: `catch_warnings` is global."""
+
+
+def _is_heard(_: logging.LogRecord) -> bool:
+    return not _QUIET.get()
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Drop this thread's warnings, and what the decoding libraries log from it."""
+    if not warnings.filters or warnings.filters[0][2] is not _QuietWarning:
+        warnings.simplefilter("ignore", _QuietWarning)
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(_is_heard)
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+@contextlib.contextmanager
+def c_messages() -> Iterator[ctypes.Array[ctypes.c_char]]:
+    """Collect what C code prints on standard error. Python's own stream is left alone.
+
+    The caller must hold a lock. The text is in the buffer's `value` once the block has ended.
+    """
+    text = ctypes.create_string_buffer(1024)
+    if _C_STDERR is None:
+        yield text
+        return
+    libc = ctypes.CDLL(None)
+    libc.fmemopen.restype = ctypes.c_void_p
+    memory = ctypes.c_void_p(libc.fmemopen(text, ctypes.c_size_t(len(text) - 1), b"w"))
+    stream = ctypes.c_void_p.in_dll(libc, _C_STDERR)
+    original, stream.value = stream.value, memory.value
+    try:
+        yield text
+    finally:
+        stream.value = original
+        libc.fclose(memory)
