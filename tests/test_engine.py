@@ -12,8 +12,9 @@ import redjax
 from redjax.engine import loop
 from redjax.engine.config import OptimizerConfig, TrainConfig
 from redjax.engine.loop import fit
+from redjax.engine.optimizers import schedule
 from redjax.engine.run import Run
-from redjax.engine.step import Stepper, schedule
+from redjax.engine.step import Stepper
 from redjax.io.files import sole_writer
 from redjax.io.model_file import read_model
 from tests.files import ROOT, TINY, words

@@ -65,7 +65,8 @@ def _picture(size: int) -> np.ndarray:
     return np.array(picture.resize((size, size), PIL.Image.Resampling.BICUBIC))
 
 
-def _lower(function: Callable, device: Any, *arguments: object) -> jax.stages.Lowered:
+def lower_for(device: Any, function: Callable, *arguments: object) -> jax.stages.Lowered:
+    """Trace a function for a device, which need not exist."""
     sharding = jax.sharding.SingleDeviceSharding(device)
     abstract = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments
@@ -117,7 +118,7 @@ class Detection:
 
         return Workload(
             score,
-            lambda: _lower(detector.tile_program, device, variables, tiles, tables),
+            lambda: lower_for(device, detector.tile_program, variables, tiles, tables),
             size,
             count,
             self.gigaflops(config, size) if is_network else None,
@@ -152,7 +153,7 @@ class Hiding:
         secret = carrier[::-1].copy()
         return Workload(
             lambda: list(prefetch(lambda _: round_trip(codec, carrier, secret), range(pairs), 2)),
-            lambda: _lower(apply, device, shapes, *self._pair(size)),
+            lambda: lower_for(device, apply, shapes, *self._pair(size)),
             size,
             2 * pairs,
             self.gigaflops(config, size),

@@ -10,8 +10,9 @@ import optax
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from redjax.engine.config import OptimizerConfig, TrainConfig
+from redjax.engine.config import TrainConfig
 from redjax.engine.mesh import data_mesh
+from redjax.engine.optimizers import optimizer
 from redjax.engine.task import Batch, Metrics, Task, Variables, stacked
 
 
@@ -31,27 +32,12 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
 
-def schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
-    rate, warmup = config.learning_rate, int(config.warmup * steps)
-    after_warmup = {
-        "constant": optax.constant_schedule(rate),
-        "cosine": optax.cosine_decay_schedule(rate, steps - warmup),
-        "step": optax.piecewise_constant_schedule(rate, {int(0.8 * steps) - warmup: 0.1}),
-    }[config.schedule]
-    rising = optax.linear_schedule(rate / (warmup + 1), rate, max(warmup, 1))
-    return optax.join_schedules([rising, after_warmup], [warmup])
+class Gradient(NamedTuple):
+    """What a batch gives: the gradient of `params`, the changed collections, and the metrics."""
 
-
-def optimizer(config: OptimizerConfig, steps: int) -> optax.GradientTransformation:
-    decay = optax.add_decayed_weights(
-        config.weight_decay, mask=lambda params: jax.tree.map(lambda p: p.ndim > 1, params)
-    )
-    scale = optax.scale_by_adamax() if config.name == "adamax" else optax.scale_by_adam()
-    return optax.chain(
-        optax.clip_by_global_norm(config.clip) if config.clip else optax.identity(),
-        *((scale, decay) if config.name == "adamw" else (decay, scale)),
-        optax.scale_by_learning_rate(schedule(config, steps)),
-    )
+    grads: optax.Updates
+    collections: Variables
+    metrics: Metrics
 
 
 def compiler_options(config: TrainConfig) -> dict[str, bool]:
@@ -146,50 +132,50 @@ class Stepper(Generic[Batch]):
                 return self.update_several.lower(*arguments, np.int32(length))
             return self.update.lower(*arguments)
 
-    def _loss(
-        self, variables: Variables, batch: Batch, key: Array
-    ) -> tuple[Array, tuple[Variables, Metrics]]:
-        """The task's loss; with `norm_batch`, its mean over groups that do not see each other."""
-        if self._norm_batch is None:
-            return self._task.loss(variables, batch, key)
-        pairs = self._norm_batch // 2
-        groups = jax.tree.map(lambda x: x.reshape(-1, pairs, *x.shape[1:]), batch)
-        keys = jax.random.split(key, len(jax.tree.leaves(groups)[0]))
-        each = jax.vmap(self._task.loss, (None, 0, 0))(variables, groups, keys)
-        return jax.tree.map(lambda values: values.mean(0).astype(values.dtype), each)
-
-    def _gradient(
-        self, variables: Variables, batch: Batch, key: Array
-    ) -> tuple[Variables, optax.Updates, Metrics]:
-        """The variables with their changed collections, the gradient, and the metrics."""
-
+    def _gradient(self, variables: Variables, batch: Batch, key: Array) -> Gradient:
         def loss(params: Variables) -> tuple[Array, tuple[Variables, Metrics]]:
-            return self._loss({**variables, "params": params}, batch, key)
+            return self._task.loss({**variables, "params": params}, batch, key)
 
         gradient = jax.value_and_grad(loss, has_aux=True)
         (value, (collections, metrics)), grads = gradient(variables["params"])
-        return {**variables, **collections}, grads, {"loss": value, **metrics}
+        return Gradient(grads, collections, {"loss": value, **metrics})
 
-    def _accumulated(
-        self, variables: Variables, batch: Batch, key: Array
-    ) -> tuple[Variables, optax.Updates, Metrics]:
-        """`_gradient`, as the mean over parts of the batch that run one after another."""
-        count = self._accumulate
+    def _by_groups(self, variables: Variables, batch: Batch, key: Array) -> Gradient:
+        """`_gradient`; with `norm_batch`, its mean over groups that do not see each other."""
+        if self._norm_batch is None:
+            return self._gradient(variables, batch, key)
+
+        def on_each_device(variables: Variables, *groups: Batch | Array) -> Gradient:
+            each = jax.lax.map(lambda group: self._gradient(variables, *group), groups)
+            return jax.tree.map(lambda x: jax.lax.pmean(x.mean(0), "data").astype(x.dtype), each)
+
+        pairs, whole, split = self._norm_batch // 2, PartitionSpec(), PartitionSpec("data")
+        groups = jax.tree.map(lambda x: x.reshape(-1, pairs, *x.shape[1:]), batch)
+        keys = jax.random.split(key, len(jax.tree.leaves(groups)[0]))
+        return jax.shard_map(
+            on_each_device, in_specs=(whole, split, split), out_specs=whole, check_vma=False
+        )(variables, groups, keys)
+
+    def _accumulated(self, variables: Variables, batch: Batch, key: Array) -> Gradient:
+        """`_by_groups`, as the mean over parts of the batch that run one after another."""
+        if (count := self._accumulate) == 1:
+            return self._by_groups(variables, batch, key)
 
         def add(carried: tuple, part: tuple[Batch, Array]) -> tuple[tuple, Metrics]:
-            changed, grads, metrics = self._gradient(carried[0], *part)
-            return (changed, optax.tree.add_scale(carried[1], 1 / count, grads)), metrics
+            total, current = carried
+            grads, collections, metrics = self._by_groups(current, *part)
+            return (optax.tree.add_scale(total, 1 / count, grads), current | collections), metrics
 
         # Every part takes some rows from each device.
         parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
-        start = variables, optax.tree.zeros_like(variables["params"])
-        (changed, grads), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, count)))
-        return changed, grads, jax.tree.map(jnp.mean, metrics)
+        start = optax.tree.zeros_like(variables["params"]), variables
+        (grads, changed), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, count)))
+        return Gradient(grads, changed, jax.tree.map(jnp.mean, metrics))
 
     def _update(self, state: State, batch: Batch) -> tuple[State, Metrics]:
         key = jax.random.fold_in(jax.random.key(self._seed), state.step + 1)
-        gradient = self._gradient if self._accumulate == 1 else self._accumulated
-        changed, grads, metrics = gradient(state.variables, batch, key)
+        grads, collections, metrics = self._accumulated(state.variables, batch, key)
+        changed = state.variables | collections
         with jax.named_scope("optimizer"):
             updates, moments = self._optimizer.update(grads, state.optimizer, changed["params"])
             changed = {**changed, "params": optax.apply_updates(changed["params"], updates)}

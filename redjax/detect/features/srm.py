@@ -42,7 +42,15 @@ def _symmetries(linear: bool) -> np.ndarray:
 
 
 def _count(levels: Array, weights: Array | None, axis: int, border: int, runs: tuple) -> Array:
-    """The normalised tables [groups with this border, 169, 169] of the scans along one axis."""
+    """Count the runs of four along one axis, for each group of residuals with this border.
+
+    Args:
+        levels: The quantised residuals and their negations [60, H, W], from 0 to 12.
+        weights: What each pixel [H, W] counts, or None for 1. A run counts as its largest.
+
+    Returns:
+        Tables [groups, 169, 169], by the first two levels of a run and by its last two.
+    """
     owners, members = scans(axis, border)
     _, h, w = levels.shape
     # On flat planes every shift is one slice, which XLA vectorises. Runs that wrap weigh nothing.
@@ -64,21 +72,32 @@ def _count(levels: Array, weights: Array | None, axis: int, border: int, runs: t
     votes = list(map(votes_of, runs))
 
     def codes_of(scan: tuple[Array, Array]) -> list[Array]:
-        row, least = scan
+        row, plane = scan
         return [
-            functools.reduce(lambda a, b: a * _LEVELS + b, shifted(least, r), row) for r in runs
+            functools.reduce(lambda a, b: a * _LEVELS + b, shifted(plane, r), row) for r in runs
         ]
 
-    def add(counts: Array, codes: list[Array]) -> tuple[Array, None]:
+    def add(counts: Array, codes: list[Array]) -> Array:
         for code, vote in zip(codes, votes, strict=True):
-            counts = lax.scatter_add(counts, code[:, None], vote, _EACH, mode="promise_in_bounds")
-        return counts, None
+            places, each = code.reshape(-1, 1), jnp.broadcast_to(vote, code.shape).ravel()
+            counts = lax.scatter_add(counts, places, each, _EACH, mode="promise_in_bounds")
+        return counts
 
-    # These are three loops because XLA would fuse them into one that is not vectorised.
+    def least(own: Array) -> Array:
+        return functools.reduce(jnp.minimum, [levels[number] for number in own])
+
     rows = np.unique(owners, return_inverse=True)[1].astype(np.int32)
-    minima = lax.map(lambda own: functools.reduce(jnp.minimum, [levels[n] for n in own]), members)
-    codes = lax.map(codes_of, (rows, minima))
-    counts, _ = lax.scan(add, jnp.zeros((rows.max() + 1) * _LEVELS**4), codes)
+    empty = jnp.zeros((rows.max() + 1) * _LEVELS**4)
+
+    def scan_by_scan() -> Array:
+        # These are three loops because XLA would fuse them into one that a CPU cannot vectorise.
+        codes = lax.map(codes_of, (rows, lax.map(least, members)))
+        return lax.scan(lambda counts, codes: (add(counts, codes), None), empty, codes)[0]
+
+    def all_at_once() -> Array:
+        return add(empty, jax.vmap(codes_of)((rows, jax.vmap(least)(members))))
+
+    counts = lax.platform_dependent(cpu=scan_by_scan, default=all_at_once)
     return counts.reshape(-1, _LEVELS**2, _LEVELS**2)
 
 

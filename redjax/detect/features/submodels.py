@@ -5,6 +5,7 @@ negated maximum. A linear residual is a set of one. A group pools scans of such 
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -67,9 +68,11 @@ class Group(NamedTuple):
         return 1 + (min(map(min, self.across)) >= _FIRST_WIDE)
 
 
-def _moved(sets: frozenset, move: object) -> frozenset:
+def _moved(sets: frozenset, move: Callable[[np.ndarray], np.ndarray]) -> frozenset:
+    """The sets of the kernels that these become, when each is flipped or transposed."""
+
     def number(kernel: int) -> int:
-        return int(np.all(move(_KERNELS[kernel]) == _KERNELS, (1, 2)).argmax())  # type: ignore[operator]
+        return int(np.all(move(_KERNELS[kernel]) == _KERNELS, (1, 2)).argmax())
 
     return frozenset(frozenset(map(number, members)) for members in sets)
 
