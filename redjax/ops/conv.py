@@ -1,41 +1,18 @@
-"""Convolution: the plain definition, and the tuned path that the models use."""
+"""Convolution, with the elementwise work before and after it: the plain definition."""
 
-import contextlib
-import contextvars
 import functools
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from redjax.ops import strips, winograd
+from redjax.ops import backend
+from redjax.ops.conv_arguments import Inputs, Settings, Weights
+from redjax.ops.cpu import convolution as kernels
+from redjax.ops.features import Features, inside, per_channel
 
 _AXES = "NHWC", "HWIO", "NHWC"
-# Below this width, Winograd's transforms cost more than the multiplications they save.
-_WINOGRAD_CHANNELS = 128
-# XLA's fast CPU convolution needs more channels than this, so neighbours are packed into them.
-_NARROW_CHANNELS = 16
-# With fewer multiplications, a hand-written gradient saves less time than it takes to compile.
-_LEAST_PRODUCTS = 3e7
-
-_tuned = contextvars.ContextVar("tuned", default=True)
-
-
-@contextlib.contextmanager
-def plain_convolutions() -> Iterator[None]:
-    """Make `conv` take the plain path in whatever is traced inside, to count or check it."""
-    token = _tuned.set(False)
-    try:
-        yield
-    finally:
-        _tuned.reset(token)
-
-
-def is_plain() -> bool:
-    """Whether `plain_convolutions` is in force."""
-    return not _tuned.get()
 
 
 def plain_conv(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
@@ -43,127 +20,143 @@ def plain_conv(x: Array, kernel: Array, stride: int = 1, padded: bool = True) ->
     margin = (kernel.shape[0] - 1) // 2 * padded
     return lax.conv_general_dilated(
         x,
-        kernel,
+        kernel.astype(x.dtype),
         window_strides=(stride, stride),
         padding=[(margin, margin)] * 2,
         dimension_numbers=_AXES,
         feature_group_count=x.shape[-1] // kernel.shape[2],
+        # On one channel the signal is a single grey level, which a GPU's TF32 would lose.
+        precision=lax.Precision.HIGHEST if x.shape[-1] == 1 else None,
     )
 
 
-def residuals(x: Array | np.ndarray, kernel: Array) -> Array:
-    """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
-    n, h, w, _ = x.shape
-    size, _, _, outputs = kernel.shape
-    pack = (8 if outputs <= 4 else 4) if outputs <= _NARROW_CHANNELS and on_tuned_path() else 1
-    width, extra = w - size + 1, -(size + pack - 1) % pack
-    shifted = [
-        jnp.pad(kernel, ((0, 0), (k, pack - 1 - k + extra), (0, 0), (0, 0))) for k in range(pack)
-    ]
-    packed = lax.conv_general_dilated(
-        jnp.pad(x, ((0, 0), (0, 0), (0, -width % pack + extra), (0, 0))).reshape(n, h, -1, pack),
-        jnp.concatenate(shifted, -1).reshape(size, -1, pack, pack * outputs),
-        window_strides=(1, 1),
-        padding="VALID",
-        dimension_numbers=_AXES,
-        precision=lax.Precision.HIGHEST,
-    )
-    return packed.reshape(n, h - size + 1, -1, outputs)[:, :, :width]
+def _finish(settings: Settings, y: Array, skip: Array | None, weights: Weights) -> tuple:
+    dtype = y.dtype
+    y = y if weights.gain is None else y * per_channel(weights.gain)
+    y = y if weights.bias is None else y + per_channel(weights.bias)
+    y = (y if skip is None else y + skip).astype(dtype)
+    y = y if settings.slope == 1 else jnp.where(y > 0, y, settings.slope * y)
+    wide = y.astype(jnp.float32)
+    return y, jnp.stack([wide.sum((0, 1, 2)), (wide * wide).sum((0, 1, 2))]) if settings.sums else None
 
 
-def conv(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
-    """`plain_conv`, by the fastest route for this shape and backend."""
-    size, _, inputs, _ = kernel.shape
-    if not on_tuned_path():
-        return plain_conv(x, kernel, stride, padded)
-    if size == 1:
-        return x[:, ::stride, ::stride] @ kernel[0, 0]
-    if size == stride == 2:
-        return _halving(x.astype(jnp.float32), kernel.astype(jnp.float32)).astype(x.dtype)
-    # XLA's CPU convolution is slower in bfloat16 than in float32.
-    operands = x.astype(jnp.float32), kernel.astype(jnp.float32)
-    if stride == 1 and size % 2 and x.size // inputs * kernel.size >= _LEAST_PRODUCTS:
-        y, margin = _on_each_shard(*operands).astype(x.dtype), 0 if padded else size // 2
-        return y[:, margin : y.shape[1] - margin, margin : y.shape[2] - margin]
-    return _direct(*operands, stride, padded).astype(x.dtype)
+def _plain(settings: Settings, inputs: Inputs, weights: Weights) -> tuple:
+    x = weights.features(jnp.concatenate(inputs.arrays, -1), settings).array()
+    y = plain_conv(x, weights.kernel, settings.stride, settings.padded)
+    return _finish(settings, y, inputs.skip, weights)
 
 
-def grouped_conv(x: Array, kernel: Array, stride: int = 1) -> Array:
-    """`conv` with a kernel [K, K, I / groups, O], each group of outputs seeing its own inputs."""
+_CONVOLUTION = backend.Operation(_plain, kernels.forward, kernels.backward)
+# A part of an array is only ever scored, so its gradient is left to the definition.
+_CONVOLUTION_OF_A_PART = _CONVOLUTION._replace(backward=None)
+
+
+def _grouped_for_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Array:
+    """XLA's own grouped convolution is slow on a CPU, above all backwards."""
     size, _, inputs, outputs = kernel.shape
     groups = x.shape[-1] // inputs
-    if groups == 1:
-        return conv(x, kernel, stride)
-    if not on_tuned_path():
-        return plain_conv(x, kernel, stride)
-    # XLA's own grouped convolution is far slower on a CPU, above all backwards.
     if size == stride == 1:
         parts, weights = x.reshape(-1, groups, inputs), kernel.reshape(inputs, groups, -1)
-        return jnp.einsum("pgi,igo->pgo", parts, weights).reshape(*x.shape[:3], outputs)
+        y = jnp.einsum("pgi,igo->pgo", parts, weights.astype(x.dtype))
+        return y.reshape(*x.shape[:3], outputs)
     own = np.eye(groups, dtype=bool).repeat(inputs, 0).repeat(outputs // groups, 1)
-    return conv(x, jnp.where(own, jnp.tile(kernel, (1, 1, groups, 1)), 0), stride)
+    dense = jnp.where(own[None, None], jnp.tile(kernel, (1, 1, groups, 1)), 0)
+    return conv(x, dense, stride, padded)
 
 
-def _halving_product(x: Array, kernel: Array) -> Array:
-    n, h, w, inputs = x.shape
-    rows = x[:, : h // 2 * 2, : w // 2 * 2].reshape(n, h // 2, 2, w // 2, 2 * inputs)
-    return rows.swapaxes(2, 3).reshape(n, h // 2, w // 2, -1) @ kernel.reshape(4 * inputs, -1)
+def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
+    shapes, kernel = [x.shape for x in inputs.arrays], weights.kernel.shape
+    if any(len(shape) != 4 or shape[:3] != shapes[0][:3] for shape in shapes):
+        raise ValueError(f"a convolution takes arrays [N, H, W, C] of one size, and not {shapes}")
+    channels = sum(shape[-1] for shape in shapes)
+    if len(kernel) != 4 or kernel[0] != kernel[1] or channels % kernel[2]:
+        raise ValueError(f"a kernel of shape {kernel} does not fit {channels} channels")
+    if any(not jnp.issubdtype(x.dtype, jnp.floating) for x in (*inputs.arrays, weights.kernel)):
+        raise TypeError("a convolution takes floating-point arrays")
+    output = shapes[0][0], *(settings.output_size(n, kernel[0]) for n in shapes[0][1:3]), kernel[3]
+    if settings.stride < 1 or not 0 <= settings.slope <= 1 or min(output[1:3]) < 1:
+        raise ValueError(f"a {kernel[0]} px kernel cannot be applied to {shapes[0]} with {settings}")
+    wanted = {
+        "skip": (inputs.skip, output),
+        "gain": (weights.gain, kernel[3:]),
+        "bias": (weights.bias, kernel[3:]),
+        "input's gain": (weights.input_gain, (channels,)),
+        "input's shift": (weights.input_shift, (channels,)),
+        "extent": (weights.extent, (2,)),
+    }
+    for name, (array, shape) in wanted.items():
+        if array is not None and array.shape != shape:
+            raise ValueError(f"the {name} of a convolution has shape {array.shape}, and not {shape}")
 
 
-@jax.custom_jvp
-def _halving(x: Array, kernel: Array) -> Array:
-    """A 2x2 convolution at stride 2. As a matrix product it has the faster gradient."""
-    return plain_conv(x, kernel, 2)
+def fused_conv(
+    x: Features | Sequence[Array],
+    kernel: Array,
+    settings: Settings,
+    gain: Array | None = None,
+    bias: Array | None = None,
+    skip: Array | None = None,
+) -> tuple[Features, Array | None]:
+    """y = `plain_conv(x, kernel) * gain + bias + skip`, times `settings.slope` where negative.
+
+    Args:
+        x: Features, or arrays [N, H, W, C] that are joined along their channels.
+        kernel: [K, K, I, O]. If I only divides the channels, each group of outputs has its own.
+
+    Returns:
+        y, in the dtype of x; and if `settings.sums`, the float32 sums [2, O] of y and its square.
+    """
+    first = x if isinstance(x, Features) else Features(x[0])
+    inputs = Inputs((x.values,) if isinstance(x, Features) else tuple(x), skip)
+    weights = Weights(kernel, gain, bias, first.gain, first.shift, first.extent)
+    settings = settings._replace(input_relu=first.relu)
+    _check(settings, inputs, weights)
+    if first.extent is not None and settings.sums:
+        raise ValueError("batch statistics are taken of whole arrays, and not of an extent")
+    if sum(array.shape[-1] for array in inputs.arrays) > kernel.shape[2]:
+        joined = weights.features(jnp.concatenate(inputs.arrays, -1), settings).array()
+        options = {"stride": settings.stride, "padded": settings.padded}
+        ways = (functools.partial(way, **options) for way in (_grouped_for_cpu, plain_conv))
+        y, sums = _finish(settings, backend.for_each_platform(*ways, joined, kernel), skip, weights)
+    else:
+        operation = _CONVOLUTION if first.extent is None else _CONVOLUTION_OF_A_PART
+        y, sums = backend.apply(operation, settings, inputs, weights)
+    extent = None if first.extent is None else settings.output_size(first.extent, len(kernel))
+    return Features(y, extent=extent), sums
 
 
-_halving.defjvp(functools.partial(jax.jvp, _halving_product))
+def conv(
+    x: Array | Sequence[Array],
+    kernel: Array,
+    stride: int = 1,
+    padded: bool = True,
+    *,
+    bias: Array | None = None,
+    skip: Array | None = None,
+    slope: float = 1.0,
+) -> Array:
+    """`fused_conv` on arrays. A `slope` of 0 is a ReLU."""
+    arrays = list(map(jnp.asarray, x if isinstance(x, Sequence) else [x]))
+    return fused_conv(arrays, kernel, Settings(stride, padded, slope), None, bias, skip)[0].values
 
 
-def on_tuned_path() -> bool:
-    return not is_plain() and jax.default_backend() == "cpu"
+def _mean_after(x: Features, kernel: Array) -> Array:
+    return fused_conv(x, kernel, Settings())[0].mean()
 
 
-def _on_each_shard(x: Array, kernel: Array) -> Array:
-    """Tiles and strips merge the batch axis into others, which would gather a sharded batch."""
-    mesh = jax.sharding.get_abstract_mesh()
-    if mesh.size <= 1 or mesh.manual_axes:
-        return _same_size(x, kernel)
-    if len(x) % mesh.size or mesh.explicit_axes:
-        return plain_conv(x, kernel)
-    batch, whole = jax.P(mesh.axis_names), jax.P()
-    sharded = jax.shard_map(_same_size, in_specs=(batch, whole), out_specs=batch, check_vma=False)
-    return sharded(x, kernel)
+def _mean_before(x: Features, kernel: Array) -> Array:
+    """Each tap sees the whole image but for a strip along one or two edges."""
+    size = len(kernel)
+
+    def shifted(length: int, extent: Array | int) -> Array:
+        weights = jnp.pad(inside(length, extent) / extent, size // 2)
+        return jnp.stack([weights[size - 1 - tap :][:length] for tap in range(size)])
+
+    rows, columns = map(shifted, x.values.shape[1:3], x.size)
+    means = jnp.einsum("kh,nhwc,lw->nklc", rows, x.array().astype(jnp.float32), columns)
+    return means.reshape(len(means), -1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
-def _direct(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
-    """`plain_conv`. In a narrow layer, two neighbouring pixels count as one of twice the width."""
-    if max(kernel.shape[2:]) > _NARROW_CHANNELS:
-        return plain_conv(x, kernel, stride, padded)
-    margin = (len(kernel) - 1) // 2 * padded
-    width = (x.shape[2] + 2 * margin - len(kernel)) // stride + 1
-    both = [jnp.pad(kernel, ((0, 0), (k, stride - k), (0, 0), (0, 0))) for k in (0, stride)]
-    padding = (margin, margin), (margin, margin + width % 2 * stride)
-    pairs = lax.conv_general_dilated(
-        x, jnp.concatenate(both, -1), (stride, 2 * stride), padding, dimension_numbers=_AXES
-    )
-    return pairs.reshape(*pairs.shape[:2], -1, kernel.shape[-1])[:, :, :width]
-
-
-def _suits_winograd(kernel: Array) -> bool:
-    return len(kernel) == 3 and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
-
-
-def _forward(x: Array, kernel: Array) -> Array:
-    return winograd.convolve(x, kernel) if _suits_winograd(kernel) else _direct(x, kernel)
-
-
-def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    x, kernel = saved
-    x_gradient = _forward(cotangent, kernel[::-1, ::-1].swapaxes(2, 3))
-    if _suits_winograd(kernel):
-        return x_gradient, winograd.kernel_gradient(x, cotangent)
-    return x_gradient, strips.kernel_gradient(x, cotangent, len(kernel))
-
-
-_same_size = jax.custom_vjp(_forward)
-_same_size.defvjp(lambda x, kernel: (_forward(x, kernel), (x, kernel)), _backward)
+def mean_conv(x: Features, kernel: Array) -> Array:
+    """The float32 mean [N, O] over each image of a convolution that keeps the size."""
+    return backend.for_each_platform(_mean_before, _mean_after, x, kernel)

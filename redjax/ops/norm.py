@@ -1,56 +1,65 @@
-"""Batch normalisation whose gradient takes two sums and one pass over the activations."""
+"""A convolution and its batch norm, as one operation."""
 
-import functools
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from redjax.ops.conv import fused_conv, mean_conv
+from redjax.ops.conv_arguments import Settings
+from redjax.ops.features import Features
 
 EPSILON = 1e-5
 
 
-def _mean(x: Array) -> Array:
-    return x.reshape(-1, x.shape[-1]).mean(0)
+class Statistics(NamedTuple):
+    """Of each channel [C]. The variance is the biased one."""
+
+    mean: Array
+    variance: Array
 
 
-def affine(scale: Array, offset: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-    """Batch norm with given statistics, as a factor and a term [C]."""
-    gain = scale * lax.rsqrt(variance + EPSILON)
-    return gain, offset - mean * gain
+class Norm(NamedTuple):
+    """Batch norm's parameters [C], and the statistics to use, or None for the batch's own."""
+
+    scale: Array
+    offset: Array
+    frozen: Statistics | None
+
+    def gain_and_shift(self, statistics: Statistics) -> tuple[Array, Array]:
+        gain = self.scale * lax.rsqrt(statistics.variance + EPSILON)
+        return gain, self.offset - statistics.mean * gain
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
-def batch_norm(x: Array, scale: Array, offset: Array, relu: bool) -> tuple[Array, Array, Array]:
-    """Normalise x [N, H, W, C] by its own statistics.
-
-    Returns the result, the mean and the biased variance. No gradient flows through the last two.
-    """
-    wide = x.astype(jnp.float32)
-    mean = _mean(wide)
-    variance = jnp.maximum(_mean(wide * wide) - mean * mean, 0)
-    gain, shift = affine(scale, offset, mean, variance)
-    y = wide * gain + shift
-    return (jnp.maximum(y, 0) if relu else y).astype(x.dtype), mean, variance
-
-
-def _forward(x: Array, scale: Array, offset: Array, relu: bool) -> tuple[tuple, tuple]:
-    y, mean, variance = batch_norm(x, scale, offset, relu)
-    return (y, mean, variance), (x, y, scale, mean, variance)
-
-
-def _backward(relu: bool, saved: tuple, cotangents: tuple) -> tuple[Array, Array, Array]:
-    x, y, scale, mean, variance = saved
-    wide = x.astype(jnp.float32)
-    grad = cotangents[0].astype(jnp.float32)
-    if relu:
-        grad = jnp.where(y > 0, grad, 0)
-    inverse_std = lax.rsqrt(variance + EPSILON)
-    mean_grad = _mean(grad)
-    correlation = (_mean(grad * wide) - mean_grad * mean) * inverse_std
-    slope = correlation * inverse_std
-    x_grad = scale * inverse_std * (grad - wide * slope + (mean * slope - mean_grad))
-    count = x.size // x.shape[-1]
-    return x_grad.astype(x.dtype), correlation * count, mean_grad * count
+def conv_norm(
+    x: Features,
+    kernel: Array,
+    norm: Norm,
+    stride: int = 1,
+    padded: bool = True,
+    relu: bool = False,
+    skip: Features | None = None,
+) -> tuple[Features, Statistics]:
+    """Convolve, normalise, add `skip`, and then apply the ReLU. Also gives the statistics used."""
+    if norm.frozen:
+        settings = Settings(stride, padded, slope=0.0 if relu else 1.0)
+        added = skip and (skip.values if skip.gain is None and not skip.relu else skip.array())
+        y, _ = fused_conv(x, kernel, settings, *norm.gain_and_shift(norm.frozen), added)
+        return y, norm.frozen
+    y, sums = fused_conv(x, kernel, Settings(stride, padded, sums=True))
+    assert sums is not None
+    mean, square = sums / (y.values.size // y.values.shape[-1])
+    statistics = Statistics(mean, jnp.maximum(square - mean * mean, 0))
+    # The statistics are only known once all is written, so the next layer applies them.
+    y = Features(y.values, *norm.gain_and_shift(statistics))
+    y = y.holding(y.array() + skip.array()) if skip else y
+    return y.replace(relu=relu), statistics
 
 
-batch_norm.defvjp(_forward, _backward)
+def mean_conv_norm(x: Features, kernel: Array, norm: Norm) -> tuple[Array, Statistics]:
+    """The float32 mean [N, C] of `conv_norm` over each image, and the statistics used."""
+    if not norm.frozen:
+        y, statistics = conv_norm(x, kernel, norm)
+        return y.mean(), statistics
+    gain, shift = norm.gain_and_shift(norm.frozen)
+    return mean_conv(x, kernel) * gain[None] + shift[None], norm.frozen

@@ -1,30 +1,38 @@
 """Average pooling."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-
-@jax.custom_vjp
-def average_pool(x: Array) -> Array:
-    """3x3 means at stride 2 of x [N, H, W, C], counting one ring of zero padding."""
-    window, strides = (1, 3, 3, 1), (1, 2, 2, 1)
-    padding = ((0, 0), (1, 1), (1, 1), (0, 0))
-    return lax.reduce_window(x, jnp.zeros((), x.dtype), lax.add, window, strides, padding) / 9
+from redjax.ops import backend
+from redjax.ops.cpu import pooling as kernels
+from redjax.ops.features import Features, per_channel
 
 
-def _spread(x: Array, axis: int, size: int) -> Array:
-    """The pool's transpose along one axis: even outputs lie in one window, odd ones in two."""
-    shift = [(0, 0, 0)] * x.ndim
-    shift[axis] = (-1, 1, 0)
-    odd = x + lax.pad(x, jnp.zeros((), x.dtype), shift)
-    both = lax.collapse(jnp.stack([x, odd], axis + 1), axis, axis + 2)
-    return lax.slice_in_dim(both, 0, size, axis=axis)
+def _plain(_: None, x: Array, extent: Array | None) -> tuple[Array, None]:
+    window, strides, padding = (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0))
+    x = Features(x, extent=extent).array()
+    return lax.reduce_window(x, 0.0, lax.add, window, strides, padding) / 9, None
 
 
-def _backward(x: Array, cotangent: Array) -> tuple[Array]:
-    # XLA's own gradient is a dilated window sum, which it does not vectorise on a CPU.
-    return (_spread(_spread(cotangent / 9, 2, x.shape[2]), 1, x.shape[1]),)
+_POOL = backend.Operation(_plain, kernels.forward, kernels.backward)
+_POOL_OF_A_PART = _POOL._replace(backward=None)
 
 
-average_pool.defvjp(lambda x: (average_pool(x), x), _backward)
+def _share_inside(length: int, extent: Array | int) -> Array:
+    """For each window along an axis, the share of it that lies in the image."""
+    centres = jnp.arange(0, length, 2)
+    return (1 + (centres > 0).astype(int) + (centres + 1 < extent).astype(int)) / 3
+
+
+def average_pool(x: Features) -> Features:
+    """3x3 means at stride 2, counting one ring of zero padding."""
+    if x.values.ndim != 4 or not jnp.issubdtype(x.values.dtype, jnp.floating):
+        raise ValueError(f"a pool takes floats [N, H, W, C], and not {x.values.dtype} {x.values.shape}")
+    x = x.holding(x.array()) if x.relu else x
+    operation = _POOL if x.extent is None else _POOL_OF_A_PART
+    y = backend.apply(operation, None, x.values, x.extent)[0]
+    if x.gain is not None and x.shift is not None:
+        # The pool is linear, so these can wait until there are a quarter as many values.
+        shares = jnp.outer(*map(_share_inside, x.values.shape[1:3], x.size))[None, :, :, None]
+        y = (y * per_channel(x.gain) + shares * per_channel(x.shift)).astype(y.dtype)
+    return Features(y, extent=None if x.extent is None else (x.extent + 1) // 2)

@@ -89,7 +89,8 @@ def _gather(
                 buffers, plan, group, is_cotangent, of_targets, place, shape, extent, into, _PITCH
             )
             if not plan.winograd:
-                add_up(sums + number * GROUP, out, count if summed else 0)
+                if summed:
+                    add_up(sums + number * GROUP, out, count)
                 continue
             for y in range(1, 1 + TILE if summed else 1):
                 add_up(sums + number * GROUP, window + (y * _PITCH + GROUP), TILE * count)

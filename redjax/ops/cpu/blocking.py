@@ -1,0 +1,67 @@
+"""How a convolution is cut into parts for threads, and into blocks that fit a core's cache."""
+
+import itertools
+import os
+from typing import NamedTuple
+
+from redjax.ops.cpu.calls import parts_for
+from redjax.ops.cpu.records import GROUP, PLANES, RUN, TILE, WINDOW
+
+E = lambda k, d: int(os.environ.get(k, d))
+# The most blocks of 16x16 packed weights to hold at once: 0.6 MB, of a second-level cache.
+_RESIDENT_BLOCKS = E("RES", 576)
+# Each part along the grid has its own gradient of the weights. Together they stay under this size,
+# in floats, unless there is only one.
+_GRADIENTS_SIZE = 1 << 20
+
+
+class Blocking(NamedTuple):
+    """The fields of `records.CONVOLUTION` of these names."""
+
+    parts: int
+    grid_parts: int
+    block: int
+    source_chunk: int
+    target_chunk: int
+    resident: bool
+
+
+def whole(count: int, unit: int) -> int:
+    """How many units it takes to hold `count`."""
+    return -(-count // unit)
+
+
+def choose(positions: int, sources: int, targets: int, winograd: bool, gradient: int) -> Blocking:
+    """For so many positions, groups of sources and of targets, and floats of weights' gradient."""
+    planes = PLANES if winograd else 1
+    resident = planes * sources * targets <= _RESIDENT_BLOCKS
+    if resident:
+        chunks = sources, targets
+        block = (E("B1", 32) if sources + targets <= 2 else E("B2", 16)) if winograd else E("BD", 64)
+    else:  # Weights are packed again for each block, so a block must be worth that.
+        chunks = (min(sources, E("SC", 4)), min(targets, E("TC", 2))) if winograd else (min(sources, 32), min(targets, 8))
+        block = E("BW", 64) if winograd else 128
+    block = min(block, whole(positions, GROUP) * GROUP)
+    wanted = parts_for(planes * positions * sources * targets * GROUP**2)
+    grid_parts = min(wanted, whole(positions, block), max(_GRADIENTS_SIZE // max(gradient, 1), 1))
+    # Parts of the targets each gather all the sources, so they are the last resort.
+    target_parts = 1 if resident else max(min(wanted // (2 * grid_parts), targets // 4), 1)
+    return Blocking(grid_parts * target_parts, grid_parts, block, *chunks, resident)
+
+
+def scratch_layout(
+    blocking: Blocking, sources: int, winograd: bool, streams: int, learning: bool
+) -> tuple[dict[str, int], int]:
+    """The `..._at` fields of a plan, and the size of the scratch space, in floats."""
+    planes = PLANES if winograd else 1
+    weights = planes * (blocking.source_chunk * blocking.target_chunk * GROUP + 1) * GROUP
+    sizes = {
+        "cursors": whole(2 + 4 * streams, GROUP) * GROUP,
+        "window_at": WINDOW * (TILE * RUN + 2) * GROUP,
+        "source_at": planes * (sources * blocking.block + 1) * GROUP,
+        "target_at": planes * (blocking.target_chunk * blocking.block + 1) * GROUP,
+        "packed_at": weights,
+        "gradient_at": weights * learning,
+    }
+    *starts, size = itertools.accumulate(sizes.values(), initial=0)
+    return dict(zip(list(sizes)[1:], starts[1:], strict=True)), size
