@@ -15,10 +15,10 @@ from redjax.core.config import flatten
 from redjax.data.planes import Plane, coefficient_planes
 from redjax.detect.catalogue import ModelConfig
 from redjax.detect.inference.tiles import network_input
-from redjax.detect.inference.tiling import staged_logits
+from redjax.detect.inference.tiling import whole_plane_logits
 from redjax.detect.models.layers import siem
 from redjax.io import jpeg
-from redjax.ops.conv import plain_convolutions
+from redjax.ops.backend import plain_definitions
 
 
 def shapes(config, side=32, precision="float32"):
@@ -101,9 +101,9 @@ def test_tiled_logits_equal_untiled_ones(camera, highpass, in_jpeg):
     pixels = np.hstack([camera[100:143], 255 - camera[300:343, :99]])
     plane = coefficient_planes(jpeg.compress(pixels, 90))[0] if in_jpeg else Plane(pixels)
     images = network_input(plane.values[None], plane.table[None] if in_jpeg else None)
-    with plain_convolutions():
+    with plain_definitions():
         whole = jax.jit(lambda x: network.apply(variables, x))(images)[0]
-    np.testing.assert_allclose(staged_logits(network, variables, plane), whole, rtol=2e-5)
+    np.testing.assert_allclose(whole_plane_logits(network, variables, plane), whole, rtol=2e-5)
 
 
 def test_rematerialising_keeps_less_for_the_backward_pass():

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from redjax.ops.backend import per_device
 from redjax.ops.conv import conv
 
 # What happens to containers [N, H, W, 3] between hiding and revealing.
@@ -21,6 +22,7 @@ class Conv(nn.Module):
 
     Attributes:
         gain: A factor on the first weights.
+        slope: Of the leaky ReLU below zero.
     """
 
     features: int
@@ -28,25 +30,29 @@ class Conv(nn.Module):
     stride: int = 1
     linear: bool = False
     gain: float = 1.0
+    slope: float = 0.2
 
     @nn.compact
-    def __call__(self, *inputs: Array) -> Array:
-        """Convolve the inputs, joined along their channels."""
-        x = jnp.concatenate(inputs, -1)
+    def __call__(self, *inputs: Array, skip: Array | None = None) -> Array:
+        """Convolve the inputs, joined along their channels. `skip` is added before the ReLU."""
+        channels = sum(x.shape[-1] for x in inputs)
         variance = self.gain**2 * (1 if self.linear else 2)
         start = nn.initializers.variance_scaling(variance, "fan_in", "uniform")
-        kernel = self.param("kernel", start, (self.size, self.size, x.shape[-1], self.features))
+        kernel = self.param("kernel", start, (self.size, self.size, channels, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        x = conv(x, kernel.astype(x.dtype), self.stride) + bias.astype(x.dtype)
-        return x if self.linear else jnp.maximum(x, 0.2 * x)
+        slope = 1.0 if self.linear else self.slope
+        return conv(inputs, kernel, self.stride, bias=bias, skip=skip, slope=slope)
 
 
 def attention(x: Array) -> Array:
     """Where the features have fine detail: float32 weights [N, H, W] from 0 to 1."""
     _, h, w, _ = x.shape
     radius = np.hypot(np.fft.fftfreq(h)[:, None], np.fft.rfftfreq(w))
-    spectrum = jnp.fft.rfft2(x.mean(-1, jnp.float32)) * (radius >= _CUTOFF)
-    detail = jnp.abs(jnp.fft.irfft2(spectrum, (h, w)))
+
+    def highpass(planes: Array) -> Array:
+        return jnp.fft.irfft2(jnp.fft.rfft2(planes) * (radius >= _CUTOFF)[None], (h, w))
+
+    detail = jnp.abs(per_device(highpass)(x.mean(-1, jnp.float32)))
     low, high = detail.min((1, 2), keepdims=True), detail.max((1, 2), keepdims=True)
     return (detail - low) / (high - low + 1e-6)
 
@@ -85,7 +91,9 @@ class Dense(nn.Module):
                 seen.append(Conv(width // 2, name=f"layer{layer}")(*seen))
             else:
                 x = Conv(width, name=f"layer{layer}")(x)
-        return x + Conv(width, 1, linear=True, gain=0.3, name="fuse")(*seen) if self.enabled else x
+        if not self.enabled:
+            return x
+        return Conv(width, 1, linear=True, gain=0.3, name="fuse")(*seen, skip=x)
 
 
 def pixel_shuffle(x: Array) -> Array:

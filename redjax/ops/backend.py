@@ -182,4 +182,6 @@ def apply(operation: Operation, settings: Hashable, batched: Any, shared: Any = 
     """The operation's batched results, and its sums."""
     if _plain.value or not all(map(_suits_kernels, jax.tree.leaves((batched, shared)))):
         return operation.plain(settings, batched, shared)
-    return (_with_gradient if operation.backward else _forward)(operation, settings, batched, shared)
+    return (_with_gradient if operation.backward else _forward)(
+        operation, settings, batched, shared
+    )

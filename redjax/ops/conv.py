@@ -37,7 +37,9 @@ def _finish(settings: Settings, y: Array, skip: Array | None, weights: Weights) 
     y = (y if skip is None else y + skip).astype(dtype)
     y = y if settings.slope == 1 else jnp.where(y > 0, y, settings.slope * y)
     wide = y.astype(jnp.float32)
-    return y, jnp.stack([wide.sum((0, 1, 2)), (wide * wide).sum((0, 1, 2))]) if settings.sums else None
+    return y, jnp.stack(
+        [wide.sum((0, 1, 2)), (wide * wide).sum((0, 1, 2))]
+    ) if settings.sums else None
 
 
 def _plain(settings: Settings, inputs: Inputs, weights: Weights) -> tuple:
@@ -75,7 +77,9 @@ def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
         raise TypeError("a convolution takes floating-point arrays")
     output = shapes[0][0], *(settings.output_size(n, kernel[0]) for n in shapes[0][1:3]), kernel[3]
     if settings.stride < 1 or not 0 <= settings.slope <= 1 or min(output[1:3]) < 1:
-        raise ValueError(f"a {kernel[0]} px kernel cannot be applied to {shapes[0]} with {settings}")
+        raise ValueError(
+            f"a {kernel[0]} px kernel cannot be applied to {shapes[0]} with {settings}"
+        )
     wanted = {
         "skip": (inputs.skip, output),
         "gain": (weights.gain, kernel[3:]),
@@ -86,7 +90,9 @@ def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
     }
     for name, (array, shape) in wanted.items():
         if array is not None and array.shape != shape:
-            raise ValueError(f"the {name} of a convolution has shape {array.shape}, and not {shape}")
+            raise ValueError(
+                f"the {name} of a convolution has shape {array.shape}, and not {shape}"
+            )
 
 
 def fused_conv(
@@ -140,6 +146,11 @@ def conv(
     return fused_conv(arrays, kernel, Settings(stride, padded, slope), None, bias, skip)[0].values
 
 
+def residuals(x: Array | np.ndarray, kernel: Array | np.ndarray) -> Array:
+    """Correlate x [N, H, W, 1] with kernel [K, K, 1, O] in true float32, keeping the valid part."""
+    return conv(jnp.asarray(x, jnp.float32), jnp.asarray(kernel, jnp.float32), padded=False)
+
+
 def _mean_after(x: Features, kernel: Array) -> Array:
     return fused_conv(x, kernel, Settings())[0].mean()
 
@@ -160,3 +171,6 @@ def _mean_before(x: Features, kernel: Array) -> Array:
 def mean_conv(x: Features, kernel: Array) -> Array:
     """The float32 mean [N, O] over each image of a convolution that keeps the size."""
     return backend.for_each_platform(_mean_before, _mean_after, x, kernel)
+
+
+plain_convolutions = backend.plain_definitions

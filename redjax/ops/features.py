@@ -1,10 +1,12 @@
 """A layer's output, with the elementwise work that the next layer can do as it reads it."""
 
+import dataclasses
 from typing import Self
 
 import flax.struct
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.typing import DTypeLike
 
 
 def per_channel(values: Array) -> Array:
@@ -63,4 +65,17 @@ class Features:
     def mean(self) -> Array:
         """Over each image: float32 [N, C]."""
         height, width = self.size
-        return self.array().sum((1, 2), jnp.float32) / (height * width)
+        return self.array().sum(1, jnp.float32).sum(1) / (height * width)
+
+    def mirrored(self) -> "Features":
+        """With one more ring of pixels, which mirror those inside."""
+        x = jnp.pad(self.array(), ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
+        if self.extent is None:
+            return Features(x)
+        for axis, length in enumerate(self.size, 1):
+            line = lax.dynamic_slice_in_dim(x, length - 1, 1, axis)
+            x = lax.dynamic_update_slice_in_dim(x, line, length + 1, axis)
+        return Features(x, extent=self.extent + 2)
+
+    def astype(self, dtype: DTypeLike) -> "Features":
+        return dataclasses.replace(self, values=self.values.astype(dtype))

@@ -1,5 +1,6 @@
 """A convolution and its batch norm, as one operation."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -53,13 +54,14 @@ def conv_norm(
     # The statistics are only known once all is written, so the next layer applies them.
     y = Features(y.values, *norm.gain_and_shift(statistics))
     y = y.holding(y.array() + skip.array()) if skip else y
-    return y.replace(relu=relu), statistics
+    return dataclasses.replace(y, relu=relu), statistics
 
 
-def mean_conv_norm(x: Features, kernel: Array, norm: Norm) -> tuple[Array, Statistics]:
-    """The float32 mean [N, C] of `conv_norm` over each image, and the statistics used."""
-    if not norm.frozen:
+def mean_conv_norm(x: Features, kernel: Array, norm: Norm) -> tuple[Features, Statistics]:
+    """The float32 mean [N, 1, 1, C] of `conv_norm` over each image, and the statistics used."""
+    if norm.frozen:
+        means, statistics = mean_conv(x, kernel), norm.frozen
+    else:
         y, statistics = conv_norm(x, kernel, norm)
-        return y.mean(), statistics
-    gain, shift = norm.gain_and_shift(norm.frozen)
-    return mean_conv(x, kernel) * gain[None] + shift[None], norm.frozen
+        means = y.holding(y.values).mean()
+    return Features(means[:, None, None], *norm.gain_and_shift(statistics)), statistics

@@ -27,7 +27,9 @@ def _share_inside(length: int, extent: Array | int) -> Array:
 def average_pool(x: Features) -> Features:
     """3x3 means at stride 2, counting one ring of zero padding."""
     if x.values.ndim != 4 or not jnp.issubdtype(x.values.dtype, jnp.floating):
-        raise ValueError(f"a pool takes floats [N, H, W, C], and not {x.values.dtype} {x.values.shape}")
+        raise ValueError(
+            f"a pool takes floats [N, H, W, C], and not {x.values.dtype} {x.values.shape}"
+        )
     x = x.holding(x.array()) if x.relu else x
     operation = _POOL if x.extent is None else _POOL_OF_A_PART
     y = backend.apply(operation, None, x.values, x.extent)[0]

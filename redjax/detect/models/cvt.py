@@ -21,7 +21,7 @@ class Transformer(nn.Module):
         normed = nn.LayerNorm(dtype=x.dtype, name="norm1")(x)
 
         def projection(name: str) -> Array:
-            local = ConvNorm(width, groups=width, name=f"{name}_local")(normed, train=train)
+            local = ConvNorm(width, groups=width, name=f"{name}_local")(normed, train=train).array()
             return nn.Dense(width, dtype=x.dtype, name=name)(local).reshape(
                 n, -1, _HEADS, width // _HEADS
             )
@@ -40,13 +40,14 @@ class CVT(Network):
 
     @nn.compact
     def logits(self, images: Array, *, train: bool) -> Array:
-        x = (3 * jnp.tanh(filter_bank(images, srm_kernels()))).astype(self.dtype)
-        x = ConvNorm(self.scaled(32), relu=True, name="noise")(x, train=train)
+        noise = (3 * jnp.tanh(filter_bank(images, srm_kernels()))).astype(self.dtype)
+        maps = ConvNorm(self.scaled(32), relu=True, name="noise")(noise, train=train)
         for number, features in enumerate((32, 32, 64, 128), 1):
             features = self.scaled(features) // _HEADS * _HEADS
-            x = Compression(features, gated=True, name=f"reduce{number}")(x, train)
+            maps = Compression(features, gated=True, name=f"reduce{number}")(maps, train)
         # Positions are encoded by a convolution, so that any size of image will do.
-        x += ConvNorm(features, groups=features, name="positions")(x, train=train)
+        positions = ConvNorm(features, groups=features, name="positions")
+        x = positions(maps, train=train, skip=maps).array()
         for number in (1, 2):
             x = Transformer(name=f"transformer{number}")(x, train)
         return self.classifier()(nn.LayerNorm(name="norm")(x).mean((1, 2), jnp.float32))

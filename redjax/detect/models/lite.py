@@ -13,27 +13,28 @@ import numpy as np
 from jax import Array, lax
 
 from redjax.detect.models import texture
-from redjax.detect.models.base import Network, mean_and_variance
+from redjax.detect.models.base import Network, as_planes, mean_and_variance
 from redjax.detect.models.layers import whole_blocks
 from redjax.nn.modules import Conv, pixel_shuffle
 from redjax.ops import dct
-from redjax.ops.conv import on_tuned_path, residuals
+from redjax.ops.conv import conv, residuals
+from redjax.ops.features import Features, per_channel
 from redjax.ops.filters import derivative_kernels, srm_kernels
 from redjax.stego.costs import uniward
 from redjax.stego.cover import Cover
 
 _SIZE = 7
 _FILTERS = 16
-_STRIP = 32
 
 
 def _log_cost(images: Array, table: Array | None) -> Array:
-    """The log [N, H, W] of S-UNIWARD's cost or, given tables, J-UNIWARD's."""
-    pixels = images[..., 0].astype(jnp.float32)
+    """The log [N, H, W, 1] of S-UNIWARD's cost or, given tables, J-UNIWARD's."""
+    pixels = images[..., 0]
     if table is None:
-        return jnp.log(jax.vmap(lambda x: uniward.suniward_cost(Cover(x)))(pixels))
-    costs = jax.vmap(lambda x, q: uniward.cost_of_modes(Cover(x, table=q), x))(pixels, table)
-    return jnp.log(costs)
+        costs = jax.vmap(lambda x: uniward.suniward_cost(Cover(x)))(pixels)
+    else:
+        costs = jax.vmap(lambda x, q: uniward.cost_of_modes(Cover(x, table=q), x))(pixels, table)
+    return jnp.log(costs)[..., None]
 
 
 def _first_kernels() -> np.ndarray:
@@ -61,6 +62,28 @@ def _squash(x: Array) -> Array:
     return x * lax.rsqrt(1 + x * x / 9)
 
 
+class Fitted(nn.Module):
+    """A dense layer that is fitted after training. Its variables are in the `refit` collection."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        """It takes as many of the first features [N, C] as it was fitted to."""
+        kernel, bias = (self.get_variable("refit", name) for name in ("kernel", "bias"))
+        return jnp.dot(x[:, : len(kernel)], kernel, precision="highest") + bias[None]
+
+
+class _Weights(nn.Module):
+    """The parameters of a 1x1 `Conv`, for a layer that has more to add to them."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, inputs: int) -> tuple[Array, Array]:
+        start = nn.initializers.variance_scaling(2, "fan_in", "uniform")
+        kernel = self.param("kernel", start, (1, 1, inputs, self.features))
+        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
+
+
 class REDNetLite(Network):
     """Tells cover from stego, and where the changes are. It has no batch norm.
 
@@ -75,11 +98,10 @@ class REDNetLite(Network):
 
     heads: int = 1
     gives_map: ClassVar[bool] = True
-    cpu_batch: ClassVar[int] = 1
 
     def image_stats(self, images: Array, table: Array | None = None) -> Array:
         """The mean and variance [N, 2] of the log cost, which say where a payload would go."""
-        return mean_and_variance(_log_cost(whole_blocks(images), table))
+        return mean_and_variance(Features(_log_cost(whole_blocks(as_planes(images)), table)))
 
     def _kernel(self) -> Array:
         # Steps are taken in a basis of derivatives, and are smaller for the lower orders, to
@@ -96,7 +118,7 @@ class REDNetLite(Network):
         """The residuals in the DCT domain, in units of a one-step change, and the coefficients."""
         modes = np.einsum("uy,vx->uvyx", dct.basis(), dct.basis()).reshape(64, 8, 8, 1)
         impact = residuals(np.pad(modes, ((0, 0), (6, 6), (6, 6), (0, 0))).astype("f"), kernel)
-        sizes = jnp.sqrt((impact**2).sum((1, 2))).reshape(8, 8, -1)
+        sizes = jnp.sqrt((impact**2).sum((1, 2))).reshape(1, 8, 8, -1)
         steps = table.astype(jnp.float32)[..., None]
         ac = jax.vmap(dct.quantise)(images[..., 0], table)[..., None].at[:, ::8, ::8].set(0)
         features = [
@@ -108,51 +130,33 @@ class REDNetLite(Network):
         ]
         return jnp.concatenate(features, -1)
 
-    def _layer(self, name: str, x: Array, features: int, size: int = 1, stride: int = 1) -> Array:
-        layer = Conv(self.scaled(features), size, stride, linear=True, gain=2**0.5, name=name)
-        return layer(x.astype(self.dtype))
+    def _layer(
+        self, name: str, features: int, size: int = 1, stride: int = 1, linear: bool = False
+    ) -> Conv:
+        gain = 2**0.5 if linear else 1
+        return Conv(self.scaled(features), size, stride, linear, gain, slope=0.0, name=name)
 
-    def _samples(
-        self, padded: Array, images: Array, cost: Array, table: Array | None
-    ) -> tuple[Array, Array]:
+    def _samples(self, images: Array, cost: Array, table: Array | None) -> tuple[Array, Array]:
         """Features of each pixel or coefficient, and the residuals' energy in 4x4 cells."""
-        kernel = self._kernel()
-        bands = residuals(padded, kernel)
-        if table is None:
-            x = self._layer("samples", _squash(2 * bands), 32)
-        else:
-            x = self._layer("samples", self._per_coefficient(images, bands, kernel, table), 32)
-            # A bias for each DCT mode. It is flat, so that weight decay leaves it alone.
-            modes = self.param("modes", nn.initializers.zeros, (64 * x.shape[-1],))
-            x += _tiled(4 * modes.reshape(1, 8, 8, -1), x).astype(x.dtype)
-        weights = self.param("cost", nn.initializers.normal(0.3), x.shape[-1:])
-        return nn.relu(x + (cost * weights).astype(x.dtype)), _means(bands * bands, 4)
-
-    def _cells(self, padded: Array, images: Array, cost: Array, table: Array | None) -> list[Array]:
-        """For each 4x4 cell, its features and energies; and the logits of each +1 and -1."""
-        x, energy = self._samples(padded, images, cost, table)
-        x = nn.relu(self._layer("half", x, 32, 2, 2))
-        changes = pixel_shuffle(Conv(8, 1, linear=True, gain=2**0.5, name="map")(x))
-        return [self._layer("quarter", x, 64, 2, 2), energy, changes]
-
-    def _cells_by_strips(
-        self, padded: Array, images: Array, cost: Array, table: Array | None
-    ) -> list[Array]:
-        """`_cells`, on so few rows at a time that they stay in a CPU core's cache."""
-
-        def strip(module: REDNetLite, _: None, top: Array) -> tuple[None, list[Array]]:
-            heights = zip((padded, images, cost), (_STRIP + _SIZE - 1, _STRIP, _STRIP), strict=True)
-            parts = [lax.dynamic_slice_in_dim(x, top, height, 1) for x, height in heights]
-            return None, module._cells(parts[0], parts[1], parts[2], table)
-
-        scan = nn.scan(
-            strip,
-            variable_broadcast="params",
-            split_rngs={"params": False},
-            check_constancy_invariants=False,
+        padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
+        filters, width, modes = self._kernel(), self.scaled(32), None
+        bands = residuals(padded, filters)
+        x = (
+            _squash(2 * bands)
+            if table is None
+            else self._per_coefficient(images, bands, filters, table)
         )
-        _, outputs = scan(self, None, jnp.arange(0, images.shape[1], _STRIP))
-        return [lax.collapse(x.swapaxes(0, 1), 1, 3) for x in outputs]
+        kernel, bias = _Weights(width, name="samples")(x.shape[-1])
+        if table is not None:
+            # A bias for each DCT mode. It is flat, so that weight decay leaves it alone.
+            modes = self.param("modes", nn.initializers.zeros, (64 * width,))
+            modes = _tiled(
+                jnp.broadcast_to(4 * modes.reshape(1, 8, 8, -1), (len(x), 8, 8, width)), x
+            )
+        weights = self.param("cost", nn.initializers.normal(0.3), (width,))
+        kernel = jnp.concatenate([kernel, per_channel(weights)], 2)
+        inputs = x.astype(self.dtype), cost.astype(self.dtype)
+        return conv(inputs, kernel, bias=bias, skip=modes, slope=0.0), _means(bands * bands, 4)
 
     @nn.compact
     def __call__(
@@ -164,24 +168,24 @@ class REDNetLite(Network):
         table: Array | None = None,
     ) -> Array:
         """See `Network`. A model is made either with tables or without."""
-        images = whole_blocks(images).astype(jnp.float32)
+        images = whole_blocks(as_planes(images))
         cost = _log_cost(images, table)
-        image_stats = mean_and_variance(cost) if image_stats is None else image_stats
+        image_stats = mean_and_variance(Features(cost)) if image_stats is None else image_stats
         mean, variance = image_stats.T[:, :, None, None, None]
-        cost = (cost[..., None] - mean) * lax.rsqrt(variance + 0.01)
-        padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
-        by_strips = not (train or self.is_initializing() or images.shape[1] % _STRIP)
-        cells = self._cells_by_strips if by_strips and on_tuned_path() else self._cells
-        x, energy, changes = cells(padded, images, cost, table)
+        cost = (cost - mean) * lax.rsqrt(variance + 0.01)
+        x, energy = self._samples(images, cost, table)
+        x = self._layer("half", 32, 2, 2)(x)
+        changes = pixel_shuffle(Conv(8, 1, linear=True, gain=2**0.5, name="map")(x))
         self.sow("intermediates", "changes", jnp.insert(changes.astype(jnp.float32) - 4, 1, 0, -1))
         # The constants bring typical values near zero.
         whole = mean - (2 if table is None else 7), jnp.log(variance + 0.01) / 2 + 1
         costs = jnp.broadcast_arrays(_means(cost, 4), *whole)
         context = jnp.concatenate([jnp.log(energy + 0.02) + 1, *costs], -1) / 2
-        x = nn.relu(x + self._layer("energies", context, 64))
-        x = nn.relu(self._layer("eighth", x, 64, 4, 2))
-        x = nn.relu(x + self._layer("around", x, 64, 3))
-        features = nn.relu(self._layer("evidence", x, 128)).mean((1, 2), jnp.float32)
+        context = self._layer("energies", 64, linear=True)(context.astype(self.dtype))
+        x = self._layer("quarter", 64, 2, 2)(x, skip=context)
+        x = self._layer("eighth", 64, 4, 2)(x)
+        x = self._layer("around", 64, 3)(x, skip=x)
+        features = Features(self._layer("evidence", 128)(x)).mean()
         features = jnp.log(features + 0.01) + 2  # So that a few strong edges cannot dominate.
         # What noise is suspect depends on the source. A fit would learn JPEG spectra by heart.
         source = [texture.statistics(images, table)]
@@ -189,10 +193,9 @@ class REDNetLite(Network):
         described = jnp.concatenate([features, *source], -1)
         self.sow("intermediates", "features", described)
         if "refit" in self.variables:
-            odds = described[:, : len(self.variables["refit"]["layer0"]["kernel"])]
-            for number, (_, layer) in enumerate(sorted(self.variables["refit"].items())):
-                odds = jnp.tanh(odds) if number else odds
-                odds = jnp.dot(odds, layer["kernel"], precision="highest") + layer["bias"]
+            odds = Fitted(name="layer0")(described)
+            if "layer1" in self.variables["refit"]:
+                odds = Fitted(name="layer1")(jnp.tanh(odds))
             return jnp.pad(odds, ((0, 0), (1, 0)))
         kinds = self.classifier(1 + self.heads)(features)
         self.sow("intermediates", "kinds", kinds)

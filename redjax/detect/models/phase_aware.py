@@ -30,15 +30,17 @@ class PhaseAwareNet(Network):
         x = filter_bank(whole_blocks(images), _kernels()).astype(self.dtype)
         kernel = self.param("kernel1", nn.initializers.he_normal(), (5, 5, 4, 8))
         norm = nn.BatchNorm(not train, momentum=MOMENTUM, dtype=self.dtype, name="norm1")
-        x = jnp.tanh(norm(jnp.abs(conv(x, kernel.astype(x.dtype)))))
-        x = jnp.tanh(ConvNorm(self.scaled(16), 5, use_bias=False, name="layer2")(x, train=train))
+        x = jnp.tanh(norm(jnp.abs(conv(x, kernel))))
+        x = jnp.tanh(
+            ConvNorm(self.scaled(16), 5, use_bias=False, name="layer2")(x, train=train).array()
+        )
         n, h, w, _ = x.shape
         x = x.reshape(n, h // 8, 8, w // 8, -1).swapaxes(2, 3).reshape(n, h // 8, w // 8, -1)
         groups, widths = (64, (32, 64, 128)) if self.separate else (1, (128, 256, 512))
         for number, width in enumerate(widths, 3):
             features, name = groups * self.scaled(width), f"layer{number}"
             layer = ConvNorm(features, 1, relu=True, use_bias=False, groups=groups, name=name)
-            x = layer(x, train=train)
+            x = layer(x, train=train).array()
             if width != widths[-1]:
                 x = nn.avg_pool(x, (5, 5), (2, 2), [(2, 2), (2, 2)])
         return self.classifier()(x.mean((1, 2), jnp.float32))

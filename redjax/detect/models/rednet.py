@@ -1,31 +1,36 @@
 """RED-Net (Chen et al. 2023), and SRNet (Boroumand et al. 2019), on which it is built."""
 
-from typing import Literal
+from typing import ClassVar
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jax import Array, lax
 
-from redjax.detect.models.base import Network, mean_and_variance
-from redjax.detect.models.layers import SIDM, ConvNorm, FirstConvNorm, Weights, siem
+from redjax.detect.models.base import StagedNetwork
+from redjax.detect.models.layers import SIDM, ConvNorm, HighpassConvNorm, siem
+from redjax.ops.features import Features, per_channel
 from redjax.ops.norm import EPSILON
+from redjax.ops.pool import average_pool
 
 _COMPRESSION_CHANNELS = 16, 64, 128, 256
 
 
 class Pair(nn.Module):
-    """Two 3x3 `ConvNorm` layers, with a ReLU between them."""
+    """Two 3x3 `ConvNorm` layers, with a ReLU between them.
+
+    Attributes:
+        residual: Add the input to the output.
+        averaged: As in `ConvNorm`.
+    """
 
     features: int
-    average: Literal["pool", "mean"] | None = None
+    residual: bool = False
+    averaged: bool = False
 
     @nn.compact
-    def __call__(
-        self, x: Array, train: bool, extent: Array | None = None, weights: Weights | None = None
-    ) -> Array:
-        x = ConvNorm(self.features, relu=True, name="first")(x, train=train, extent=extent)
-        second = ConvNorm(self.features, average=self.average, name="second")
-        return second(x, train=train, extent=extent, weights=weights)
+    def __call__(self, x: Features, train: bool) -> Features:
+        inner = ConvNorm(self.features, relu=True, name="first")(x, train=train)
+        second = ConvNorm(self.features, averaged=self.averaged, name="second")
+        return second(inner, train=train, skip=x if self.residual else None)
 
 
 class Compression(nn.Module):
@@ -35,30 +40,32 @@ class Compression(nn.Module):
     gated: bool
 
     def setup(self) -> None:
-        self.main = Pair(self.features, "pool")
+        self.main = Pair(self.features)
         self.shortcut = ConvNorm(self.features, size=1, stride=2)
         self.sidm = SIDM()
 
-    def paths(self, x: Array, train: bool, extent: Array | None = None) -> tuple[Array, Array]:
-        return self.main(x, train, extent), self.shortcut(x, train=train)
+    def paths(self, x: Features, train: bool) -> tuple[Features, Features]:
+        return average_pool(self.main(x, train)), self.shortcut(x, train=train)
 
-    def merge(self, main: Array, shortcut: Array, means: Array) -> Array:
-        gates = self.sidm(means)[:, None, None].astype(main.dtype) if self.gated else 1
-        return main * gates + shortcut
+    def merge(self, main: Features, shortcut: Features, means: Array) -> Features:
+        """`means` [N, C] are the main path's, over the whole image."""
+        gates = per_channel(self.sidm(means)).astype(main.values.dtype) if self.gated else 1
+        return main.holding(main.array() * gates + shortcut.array())
 
-    def __call__(self, x: Array, train: bool) -> Array:
+    def __call__(self, x: Features, train: bool) -> Features:
         main, shortcut = self.paths(x, train)
-        return self.merge(main, shortcut, main.mean((1, 2), jnp.float32))
+        return self.merge(main, shortcut, main.mean())
 
 
-class REDNet(Network):
+class REDNet(StagedNetwork):
     """Tells cover from stego. With the three switches off it is SRNet.
 
     Attributes:
         siem: Add the Haar detail bands to the image.
         instance_norm: Bring each image to zero mean and unit variance.
         sidm: Gate the four compression blocks.
-        highpass: Start the first layer from residual filters (see `FirstConvNorm`).
+        highpass: Start the first layer from residual filters (see `HighpassConvNorm`), and mirror
+            the border.
         epsilon: What the instance norm adds to each variance, in squared grey levels. A large one
             keeps the size of one grey level nearly the same in every image.
         remat: Recompute each block in the backward pass, to save memory.
@@ -70,53 +77,51 @@ class REDNet(Network):
     highpass: bool = False
     epsilon: float = EPSILON
     remat: bool = False
+    # The first stage has 14 convolutions of 3x3 and a pool; each other one has two and a pool.
+    reaches: ClassVar[tuple[int, ...]] = 15, 3, 3, 3
 
     def setup(self) -> None:
-        def block(kind: type, name: str, *fields: object) -> nn.Module:
-            return (nn.remat(kind, static_argnums=2) if self.remat else kind)(*fields, name=name)
-
-        self.enhance1 = FirstConvNorm(self.scaled(64), relu=True, highpass=self.highpass)
+        pair, compression = Pair, Compression
+        if self.remat:
+            pair = nn.remat(Pair, static_argnums=2)
+            compression = nn.remat(Compression, static_argnums=2, methods=["paths"])
+        first = HighpassConvNorm if self.highpass else ConvNorm
+        self.enhance1 = first(self.scaled(64), relu=True, padded=not self.highpass)
         self.enhance2 = ConvNorm(self.scaled(16), relu=True)
-        self.extractions = [block(Pair, f"extract{n}", self.scaled(16)) for n in range(1, 6)]
+        self.extractions = [
+            pair(self.scaled(16), residual=True, name=f"extract{n}") for n in range(1, 6)
+        ]
         self.compressions = [
-            block(Compression, f"compress{n}", self.scaled(channels), self.sidm)
+            compression(self.scaled(channels), self.sidm, name=f"compress{n}")
             for n, channels in enumerate(_COMPRESSION_CHANNELS, 1)
         ]
-        self.summarise = Pair(self.scaled(512), "mean")
+        self.summarise = Pair(self.scaled(512), averaged=True)
         self.classify = self.classifier()
 
-    def enhance(self, images: Array) -> Array:
-        images = images.astype(jnp.float32)
+    def prepare(self, images: Array) -> Array:
         return siem(images) if self.siem else images
 
-    def image_stats(self, images: Array, table: Array | None = None) -> Array:
-        """The mean and variance [N, 2] by which the instance norm divides each image."""
-        return mean_and_variance(self.enhance(images))
-
-    def extract(
-        self, x: Array, image_stats: Array, train: bool, extent: Array | None = None
-    ) -> Array:
-        """The layers at full size, on enhanced images."""
+    def _extract(self, image: Features, image_stats: Array, train: bool) -> Features:
+        """The layers at full size. The first is in true float32: the signal is one grey level."""
         if self.instance_norm:
             mean, variance = image_stats.T[:, :, None, None, None]
-            x = (x - mean) * lax.rsqrt(variance + self.epsilon)
-        x = self.enhance1(x, train=train, extent=extent).astype(self.dtype)
-        x = self.enhance2(x, train=train, extent=extent)
+            image = image.holding((image.values - mean) * lax.rsqrt(variance + self.epsilon))
+        x = self.enhance1(image.mirrored() if self.highpass else image, train=train)
+        x = self.enhance2(x.astype(self.dtype), train=train)
         for extraction in self.extractions:
-            x = x + extraction(x, train, extent)
+            x = extraction(x, train)
         return x
 
-    def __call__(
-        self,
-        images: Array,
-        *,
-        train: bool = False,
-        image_stats: Array | None = None,
-        table: Array | None = None,
-    ) -> Array:
-        """See `Network`. JPEG images are told apart by their pixels alone."""
-        image_stats = self.image_stats(images) if image_stats is None else image_stats
-        x = self.extract(self.enhance(images), image_stats, train)
-        for compression in self.compressions:
-            x = compression(x, train)
-        return self.classify(self.summarise(x, train))
+    def stage(
+        self, number: int, inputs: tuple[Features, ...], means: Array, train: bool
+    ) -> tuple[Features, ...]:
+        """Up to the next SIDM, which needs the means of the whole image."""
+        if number == 0:
+            x = self._extract(inputs[0], means, train)
+        else:
+            x = self.compressions[number - 1].merge(*inputs, means)
+        return self.compressions[number].paths(x, train)
+
+    def head(self, inputs: tuple[Features, ...], means: Array, train: bool) -> Array:
+        x = self.compressions[-1].merge(*inputs, means)
+        return self.classify(self.summarise(x, train).mean())

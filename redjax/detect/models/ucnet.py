@@ -1,15 +1,18 @@
 """UCNet (Wei, Luo, Tan and Huang, 2022), for one plane."""
 
+import functools
 import itertools
+from collections.abc import Callable
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from redjax.detect.models.base import Network
+from redjax.detect.models.base import Network, as_planes
 from redjax.detect.models.layers import ConvNorm, filter_bank
+from redjax.ops.features import Features
 from redjax.ops.filters import srm_kernels
+from redjax.ops.pool import average_pool
 
 
 def _gabor_kernels() -> np.ndarray:
@@ -35,21 +38,26 @@ class UCNet(Network):
         image_stats: Array | None = None,
         table: Array | None = None,
     ) -> Array:
-        def layer(name: str, x: Array, features: int, *shape: int, **options: object) -> Array:
-            return ConvNorm(self.scaled(features), *shape, **options, name=name)(x, train=train)  # type: ignore[arg-type]
+        def layer(
+            name: str, features: int, *shape: int, relu: bool = True, groups: int = 1
+        ) -> Callable[..., Features]:
+            module = ConvNorm(self.scaled(features), *shape, relu=relu, groups=groups, name=name)  # type: ignore[misc]
+            return functools.partial(module, train=train)
 
-        def pooling(name: str, x: Array, first: int, second: int) -> Array:
-            main = layer(f"{name}_first", x, first, relu=True)
-            main = layer(f"{name}_second", main, second, average="pool")
-            return nn.relu(main + layer(f"{name}_shortcut", x, second, 1, 2))
+        def pooling(name: str, x: Features, first: int, second: int) -> Features:
+            main = layer(f"{name}_first", first)(x)
+            main = average_pool(layer(f"{name}_second", second, relu=False)(main))
+            return layer(f"{name}_shortcut", second, 1, 2)(x, skip=main)
 
         limit, kernels = 2 if table is None else 4, np.vstack([srm_kernels(), _gabor_kernels()])
-        x = filter_bank(images, kernels).clip(-limit, limit).astype(self.dtype)
-        x = layer("block1_second", layer("block1_first", x, 32, relu=True), 32, relu=True)
+        noise = filter_bank(as_planes(images), kernels).clip(-limit, limit).astype(self.dtype)
+        x = layer("block1_second", 32)(layer("block1_first", 32)(noise))
         x = pooling("block2", x, 32, 32)
-        main, groups = layer("block3_first", x, 64, 1, relu=True), np.gcd(self.scaled(64), 32)
-        main = layer("block3_second", main, 64, 3, 2, relu=True, groups=int(groups))
-        x = nn.relu(layer("block3_third", main, 64, 1) + layer("block3_shortcut", x, 64, 3, 2))
+        main, groups = layer("block3_first", 64, 1)(x), int(np.gcd(self.scaled(64), 32))
+        main = layer("block3_second", 64, 3, 2, groups=groups)(main)
+        x = layer("block3_third", 64, 1)(
+            main, skip=layer("block3_shortcut", 64, 3, 2, relu=False)(x)
+        )
         x = pooling("block4", x, 64, 128)
-        x = layer("block5_second", layer("block5_first", x, 128, relu=True), 256, relu=True)
-        return self.classifier()(x.mean((1, 2), jnp.float32))
+        x = layer("block5_second", 256)(layer("block5_first", 128)(x))
+        return self.classifier()(x.mean())

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from redjax.detect.models.base import Network
-from redjax.ops.conv import conv, residuals
+from redjax.ops.conv import conv
 from redjax.ops.filters import srm_kernels
 
 # Images respond so strongly to a change in the first kernels that their steps are made smaller.
@@ -25,16 +25,16 @@ class YeNet(Network):
         shape = size, size, x.shape[-1], self.scaled(features)
         kernel = self.param(f"kernel{number}", nn.initializers.he_normal(), shape)
         bias = self.param(f"bias{number}", nn.initializers.zeros, shape[-1:])
-        x = conv(x, kernel.astype(x.dtype), stride, padded=False)
-        return nn.relu(x + bias.astype(x.dtype))
+        return conv(x, kernel, stride, padded=False, bias=bias, slope=0.0)
 
     @nn.compact
     def logits(self, images: Array, *, train: bool) -> Array:
         normalised = np.moveaxis(srm_kernels(), 0, -1)[:, :, None]
-        start = normalised / np.where(normalised, np.abs(normalised), 1).min((0, 1))
+        start = normalised / np.where(normalised, np.abs(normalised), 1).min((0, 1), keepdims=True)
         change = self.param("kernel1", nn.initializers.zeros, start.shape)
         kernel = start + _FIRST_PACE * (change - change.mean((0, 1), keepdims=True))
-        x = residuals(images, kernel) + self.param("bias1", nn.initializers.zeros, start.shape[-1:])
+        bias = self.param("bias1", nn.initializers.zeros, start.shape[-1:])
+        x = conv(images, kernel, padded=False, bias=bias)
         x = x.clip(-3, 3).astype(self.dtype)
         for number in (2, 3, 4):
             x = self._layer(number, x, 30, 3)

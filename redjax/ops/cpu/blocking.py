@@ -37,9 +37,15 @@ def choose(positions: int, sources: int, targets: int, winograd: bool, gradient:
     resident = planes * sources * targets <= _RESIDENT_BLOCKS
     if resident:
         chunks = sources, targets
-        block = (E("B1", 32) if sources + targets <= 2 else E("B2", 16)) if winograd else E("BD", 64)
+        block = (
+            (E("B1", 32) if sources + targets <= 2 else E("B2", 16)) if winograd else E("BD", 64)
+        )
     else:  # Weights are packed again for each block, so a block must be worth that.
-        chunks = (min(sources, E("SC", 4)), min(targets, E("TC", 2))) if winograd else (min(sources, 32), min(targets, 8))
+        chunks = (
+            (min(sources, E("SC", 4)), min(targets, E("TC", 2)))
+            if winograd
+            else (min(sources, 32), min(targets, 8))
+        )
         block = E("BW", 64) if winograd else 128
     block = min(block, whole(positions, GROUP) * GROUP)
     wanted = parts_for(planes * positions * sources * targets * GROUP**2)

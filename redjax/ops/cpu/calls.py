@@ -29,7 +29,9 @@ def parts_for(work: float) -> int:
 
     It depends on nothing but that and the number of cores, so that sums always round alike.
     """
-    return int(np.clip(work // _LEAST_WORK, 1, _PARTS_PER_WORKER * workers() if workers() > 1 else 4))
+    return int(
+        np.clip(work // _LEAST_WORK, 1, _PARTS_PER_WORKER * workers() if workers() > 1 else 4)
+    )
 
 
 class Result:
@@ -84,7 +86,10 @@ class Call:
         count, scratch_size = min(workers(), parts), math.ceil(scratch_size / GROUP) * GROUP
         scratch = self.result(count * scratch_size + GROUP)  # The kernel aligns it.
         header = kernel, parts, count, scratch, scratch_size
-        self._operands[0] = dtype, [dict(zip(records.HEADER.names or (), header, strict=True)) | plan]
+        self._operands[0] = (
+            dtype,
+            [dict(zip(records.HEADER.names or (), header, strict=True)) | plan],
+        )
         operands = [self._encode(*x) if isinstance(x, tuple) else x for x in self._operands]
         return dict(enumerate(invoke(operands, self._results)))
 

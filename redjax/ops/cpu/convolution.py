@@ -23,10 +23,19 @@ _STEM_CHANNELS = 4
 _STEM_BLOCK = 64
 
 
-def _groups(shape: tuple[int, ...], weight: int, weight_step: int, **fields: Any) -> Iterator[Group]:
+def _groups(
+    shape: tuple[int, ...], weight: int, weight_step: int, **fields: Any
+) -> Iterator[Group]:
     """The groups of an array. `weight` is for its first channel, and grows by `weight_step`."""
     _, height, width, channels = shape
-    sizes = {"height": height, "width": width, "channels": channels, "step": 1, "down": 0, "across": 0}
+    sizes = {
+        "height": height,
+        "width": width,
+        "channels": channels,
+        "step": 1,
+        "down": 0,
+        "across": 0,
+    }
     for first in range(0, channels, GROUP):
         own = {"first": first, "count": min(channels - first, GROUP)}
         yield sizes | own | {"weight": weight + first * weight_step} | fields
@@ -105,7 +114,9 @@ def _multiply(
     learnt = plan["weight_count"] if gradient else 0
     cut = blocking.choose(positions, len(sources), len(targets), winograd, learnt)
     streams = _streams(sources + targets, tile)
-    layout, size = blocking.scratch_layout(cut, len(sources), winograd, len(streams), bool(gradient))
+    layout, size = blocking.scratch_layout(
+        cut, len(sources), winograd, len(streams), bool(gradient)
+    )
     optional = {"target_sums": call.result(cut.grid_parts, len(targets), 2, GROUP)}
     if source_sums:
         optional["source_sums"] = call.result(cut.parts, len(sources), 1, GROUP)
@@ -114,7 +125,9 @@ def _multiply(
     plan |= _tables(call, sources, targets) | cut._asdict() | layout | optional
     plan["extents"] = call.extents(*sizes[0], *sizes[1], *(whole(n, tile) for n in sizes[2]))
     plan["streams"] = call.table(records.STREAM, streams)
-    plan["stream_count"] = len(streams) if cut.parts == cut.grid_parts and not os.environ.get("NOPF") else 0
+    plan["stream_count"] = (
+        len(streams) if cut.parts == cut.grid_parts and not os.environ.get("NOPF") else 0
+    )
     results = call.run(Kernel.CONVOLUTION, plan.pop("parts"), size, records.CONVOLUTION, **plan)
     found = {name: results[result.number] for name, result in optional.items()}
     return (
@@ -126,7 +139,13 @@ def _multiply(
 
 
 def _stem(
-    call: Call, x: Array, weights: Weights, settings: Settings, targets: list[Group], size: Any, backward: bool
+    call: Call,
+    x: Array,
+    weights: Weights,
+    settings: Settings,
+    targets: list[Group],
+    size: Any,
+    backward: bool,
 ) -> tuple[dict[int, Array], Array, Array | None]:
     """Run `Kernel.STEM`, for outputs of extent `size`. Gives the results, the sums and the gradient."""
     kernel, margin = weights.kernel, (settings.margin(len(weights.kernel)),) * 2
@@ -134,10 +153,17 @@ def _stem(
     planes = jnp.pad(planes, ((0, 0), (0, 0), margin, margin))
     shape = dict(zip(("channels", "height", "width"), planes.shape[1:], strict=True))
     shape["buffer"] = call.operand(planes)
-    taps = [shape | {"down": y, "across": x, "first": c} for y, x, c in np.ndindex(kernel.shape[:3])]
+    taps = [
+        shape | {"down": y, "across": x, "first": c} for y, x, c in np.ndindex(kernel.shape[:3])
+    ]
     depth = whole(len(taps), GROUP) * GROUP
     parts = parts_for(len(x) * targets[0]["height"] * targets[0]["width"] * depth * kernel.shape[3])
-    sizes = GROUP, depth * _STEM_BLOCK, len(targets) * _STEM_BLOCK * GROUP, len(targets) * depth * GROUP
+    sizes = (
+        GROUP,
+        depth * _STEM_BLOCK,
+        len(targets) * _STEM_BLOCK * GROUP,
+        len(targets) * depth * GROUP,
+    )
     *starts, total = itertools.accumulate(sizes)
     plan = _shared_fields(call, kernel, settings, len(x)) | _tables(call, taps, targets)
     plan |= dict(zip(("source_at", "target_at", "packed_at"), starts, strict=True))
@@ -166,7 +192,10 @@ def forward(settings: Settings, inputs: Inputs, weights: Weights) -> tuple[Array
         results, sums, _ = _stem(call, first, weights, settings, targets, extent, backward=False)
     else:
         winograd, margin = _is_winograd(kernel, settings), settings.margin(side)
-        before = {"gain": call.operand(weights.input_gain), "shift": call.operand(weights.input_shift)}
+        before = {
+            "gain": call.operand(weights.input_gain),
+            "shift": call.operand(weights.input_shift),
+        }
         sources, start = [], 0
         for x in inputs.arrays:
             own = before | {"buffer": call.operand(x), "step": settings.stride}
@@ -186,7 +215,9 @@ def _cotangent(call: Call, settings: Settings, y: Array, d_y: Array, d_sums: Arr
     fields = {"buffer": call.operand(d_y)}
     if d_sums is not None:
         fields |= {"shift": call.operand(d_sums[0]), "gain": call.operand(2 * d_sums[1])}
-    return fields | ({"partner": call.operand(y)} if d_sums is not None or settings.slope != 1 else {})
+    return fields | (
+        {"partner": call.operand(y)} if d_sums is not None or settings.slope != 1 else {}
+    )
 
 
 def _transposed(
@@ -205,7 +236,11 @@ def _transposed(
     kernel = jnp.pad(weights.kernel, ((0, span - side), (0, span - side), (0, 0), (0, 0)))
     cotangent, sources = _cotangent(call, settings, *outputs), []
     for down, across in [(0, 0)] if winograd else np.ndindex(reach, reach):
-        offsets = {"down": margin - 2, "across": margin - 2} if winograd else {"down": -down, "across": -across}
+        offsets = (
+            {"down": margin - 2, "across": margin - 2}
+            if winograd
+            else {"down": -down, "across": -across}
+        )
         tap = stride * (down * span + across) * channels * count
         sources += _groups(y.shape, tap, 1, **cotangent, **offsets)
     before = {"gain": call.operand(weights.input_gain), "shift": call.operand(weights.input_shift)}
@@ -215,14 +250,23 @@ def _transposed(
         own = before | {"buffer": gradient, "partner": call.operand(x), "step": stride}
         for down, across in np.ndindex(stride, stride):
             row = (down * span + across) * channels + start
-            targets += _groups(x.shape, row * count, count, **own, down=down - shift, across=across - shift)
+            targets += _groups(
+                x.shape, row * count, count, **own, down=down - shift, across=across - shift
+            )
         start += x.shape[-1]
     size = inputs.arrays[0].shape[1:3]
     grid = whole(size[0] + shift, stride), whole(size[1] + shift, stride)
     plan = _shared_fields(call, kernel, settings, len(y)) | {"winograd": winograd, "backward": True}
     with_bias = learning and weights.bias is not None
     results, sums, source_sums, d_kernel = _multiply(
-        call, sources, targets, (y.shape[1:3], size, grid), grid, plan, kernel.shape if learning else None, with_bias
+        call,
+        sources,
+        targets,
+        (y.shape[1:3], size, grid),
+        grid,
+        plan,
+        kernel.shape if learning else None,
+        with_bias,
     )
     if weights.input_gain is not None:
         sums = sums.reshape(-1, whole(channels, GROUP), 2, GROUP)
@@ -239,15 +283,21 @@ def backward(settings: Settings, batched: tuple, shared: tuple) -> tuple[Inputs,
     # The kernels know no gain here, so it goes into the weights.
     gain = weights.gain
     kernel, unfold = jax.vjp(
-        lambda kernel, gain: kernel if gain is None else kernel * gain[None, None, None], weights.kernel, gain
+        lambda kernel, gain: kernel if gain is None else kernel * gain[None, None, None],
+        weights.kernel,
+        gain,
     )
     folded, is_stem = weights._replace(kernel=kernel), _is_stem(inputs, kernel, settings)
     outputs = y, d_y, d_sums
-    d_arrays, d_input, d_bias, d_kernel = _transposed(settings, inputs, folded, outputs, not is_stem)
+    d_arrays, d_input, d_bias, d_kernel = _transposed(
+        settings, inputs, folded, outputs, not is_stem
+    )
     if is_stem:  # XLA drops the call above unless the image itself needs a gradient.
         call = Call()
         targets = list(_groups(y.shape, 0, 1, **_cotangent(call, settings, *outputs)))
-        _, sums, d_kernel = _stem(call, inputs.arrays[0], folded, settings, targets, y.shape[1:3], True)
+        _, sums, d_kernel = _stem(
+            call, inputs.arrays[0], folded, settings, targets, y.shape[1:3], True
+        )
         d_bias = None if weights.bias is None else _per_channel(sums, y.shape[-1])[0]
     d_skip = None
     if inputs.skip is not None:

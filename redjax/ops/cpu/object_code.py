@@ -60,7 +60,8 @@ def write(functions: Mapping[str, Any]) -> None:
     last.add_simplify_cfg_pass()
     last.add_global_dead_code_eliminate_pass()
     last.run(module, passes)
-    if os.environ.get("DUMP"): Path(os.environ["DUMP"]).write_text(str(module))
+    if os.environ.get("DUMP"):
+        Path(os.environ["DUMP"]).write_text(str(module))
     called = {f.name for f in module.functions if f.is_declaration and "llvm." not in f.name}
     if called - _C_LIBRARY:
         sys.exit(f"compiled code must not call {', '.join(sorted(called - _C_LIBRARY))}")
@@ -78,7 +79,9 @@ def _compile(program: str, settings: Mapping[str, str], purpose: str) -> bytes:
     return result.stdout
 
 
-def _cached(program: str, sources: Iterable[Path], settings: Mapping[str, str], purpose: str) -> bytes:
+def _cached(
+    program: str, sources: Iterable[Path], settings: Mapping[str, str], purpose: str
+) -> bytes:
     """A file's name covers all that decides the code, and it starts with the code's checksum."""
     if (folder := private_folder("kernels")) is None:
         return _compile(program, settings, purpose)

@@ -81,7 +81,10 @@ def _gather(
             group = channels_at(table, number)
             out = matrix + ((number - groups[0]) * plan.block + position - positions[0]) * GROUP
             if plan.winograd:
-                place, shape = (image, TILE * row, TILE * column), (TILE + halo, TILE * count + halo)
+                place, shape = (
+                    (image, TILE * row, TILE * column),
+                    (TILE + halo, TILE * count + halo),
+                )
             else:
                 place, shape = (image, row, column), (1, count)
             into = window if plan.winograd else out
@@ -184,7 +187,9 @@ def _multiply_planes(
     rows, depth = plan.block * GROUP, sources[1] - sources[0]
     cursors = words_at(address_of(scratch))
     for p in range(PLANES if plan.winograd else 1):
-        source = scratch + (plan.source_at + p * _plane(plan.source_count * rows) + sources[0] * rows)
+        source = scratch + (
+            plan.source_at + p * _plane(plan.source_count * rows) + sources[0] * rows
+        )
         target = scratch + (plan.target_at + p * _plane(plan.target_chunk * rows))
         weights = scratch + p * _plane(plan.source_chunk * plan.target_chunk * BLOCK)
         if for_weights:
@@ -217,7 +222,9 @@ def _chunk(
         accumulate = plan.resident != 0 and not first_block if for_weights else start > 0
         _multiply_planes(plan, scratch, count, sources, width, for_weights, accumulate)
         if for_weights and not plan.resident:
-            _move_weights(buffers, plan, scratch, sources, targets, gradient, False, not first_block)
+            _move_weights(
+                buffers, plan, scratch, sources, targets, gradient, False, not first_block
+            )
         start = sources[1]
 
 

@@ -11,7 +11,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from redjax.ops.cpu.kernels.pointers import FLOATS, Pointer, compiled, inlined, instruction, prefetch
+from redjax.ops.cpu.kernels.pointers import (
+    FLOATS,
+    Pointer,
+    compiled,
+    inlined,
+    instruction,
+    prefetch,
+)
 from redjax.ops.cpu.kernels.vectors import GROUP_IR, LANES, emit_load, emit_splat, emit_store
 from redjax.ops.cpu.records import GROUP
 
@@ -52,8 +59,12 @@ def _block_product(groups: int, transposed: bool) -> Any:
                 ]
                 for total, (row, group) in zip(sums, cells, strict=True):
                     factor = builder.load(at(left, row if transposed else GROUP * row + step))
-                    term = builder.fmul(emit_splat(builder, factor), rights[group], flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+                    term = builder.fmul(
+                        emit_splat(builder, factor), rights[group], flags=["contract"]
+                    )
+                    builder.store(
+                        builder.fadd(builder.load(total), term, flags=["contract"]), total
+                    )
         for total, place in zip(sums, places, strict=True):
             emit_store(builder, place, builder.load(total))
 

@@ -27,7 +27,12 @@ def _whole_groups(count: int) -> int:
 
 @compiled
 def _patches(
-    buffers: Pointer, plan: Record, place: tuple[int, int, int], count: int, out: Pointer, pitch: int
+    buffers: Pointer,
+    plan: Record,
+    place: tuple[int, int, int],
+    count: int,
+    out: Pointer,
+    pitch: int,
 ) -> None:
     """For `count` pixels of a row, fill a matrix [groups of pixels, sources, 16]."""
     for number in range(plan.source_count):
@@ -73,7 +78,9 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
                 total = sums + number * 2 * GROUP
                 if plan.backward:
                     line_shape = 1, depth * GROUP
-                    read_window(buffers, plan, group, True, False, place, line_shape, extent, values, 0)
+                    read_window(
+                        buffers, plan, group, True, False, place, line_shape, extent, values, 0
+                    )
                     add_up(total, values, count)
                 else:
                     write_window(buffers, plan, group, place, (1, count), extent, values, 0, total)
@@ -83,7 +90,9 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
 
     for number in range(groups if plan.backward else 0):
         group = channels_at(buffers[plan.targets], number)
-        gradient = floats_at(buffers[plan.weight_gradient]) + (part * plan.weight_count + group.first)
+        gradient = floats_at(buffers[plan.weight_gradient]) + (
+            part * plan.weight_count + group.first
+        )
         for tap in range(taps):
             values = load(packed + (number * pitch + tap * GROUP))
             store_first(gradient + tap * plan.outputs, values, group.count)

@@ -99,7 +99,9 @@ def _mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
 
 def _is_whole(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
     """Whether to do without a mask. Only AVX-512 has masks that cost nothing."""
-    return builder.icmp_signed(">=", count, count.type(GROUP)) if LANES < GROUP else cgutils.false_bit
+    return (
+        builder.icmp_signed(">=", count, count.type(GROUP)) if LANES < GROUP else cgutils.false_bit
+    )
 
 
 def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:

@@ -56,7 +56,10 @@ def _to_weights(x: Pointer, step: int) -> tuple[Vector, ...]:
     b, c = load_lanes(x + step), load_lanes(x + 2 * step)
     d, e = load_lanes(x + 3 * step), load_lanes(x + 4 * step)
     p, r = (-1 / 6) * (b + c), d + e
-    first, last = p + 0.25 * load_lanes(x) + (1 / 24) * r, p + (1 / 6) * r + load_lanes(x + 5 * step)
+    first, last = (
+        p + 0.25 * load_lanes(x) + (1 / 24) * r,
+        p + (1 / 6) * r + load_lanes(x + 5 * step),
+    )
     return first, (1 / 6) * (c - b) + (1 / 12) * (d - e), last
 
 
