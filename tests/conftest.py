@@ -1,6 +1,8 @@
 import logging
 import os
+import shutil
 import tempfile
+from pathlib import Path
 
 # Before JAX is imported. Subprocesses inherit these.
 _SCRATCH = tempfile.TemporaryDirectory()
@@ -8,6 +10,13 @@ os.environ.update(REDJAX_CACHE=_SCRATCH.name, JAX_NUM_CPU_DEVICES="1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.pop("REDJAX_KEY", None)
+# Compiled kernels are named by their source, so they can be kept from one test run to the next.
+_KERNELS, _KEPT = (
+    Path(_SCRATCH.name, "kernels"),
+    Path(__file__).parents[1] / ".pytest_cache/kernels",
+)
+_KEPT.mkdir(0o700, parents=True, exist_ok=True)
+shutil.copytree(_KEPT, _KERNELS)
 
 import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402
@@ -26,6 +35,10 @@ hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_sessionfinish():
+    shutil.copytree(_KERNELS, _KEPT, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
