@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from redjax.ops.conv import plain_convolutions
+from redjax.ops.backend import plain_definitions
 
 
 def _inner(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
@@ -34,7 +34,6 @@ def gigaflops(function: Callable[..., object], *arguments: object) -> float:
 
     It counts the plain definition: a kernel that needs fewer multiplications does not change it.
     """
-    with plain_convolutions():
-        # A new function object, so that no trace of the tuned path is reused.
-        program = jax.make_jaxpr(lambda *values: function(*values))(*arguments)
+    with plain_definitions():
+        program = jax.make_jaxpr(function)(*arguments)
     return 2 * sum(map(_multiply_adds, program.eqns)) / 1e9
