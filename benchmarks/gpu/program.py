@@ -78,7 +78,7 @@ class Program:
                 self.entry = header[2] if header[1] else self.entry
             elif found := _INSTRUCTION.match(line):
                 name, shape, opcode, operands, attributes = found.groups("")
-                operands = re.findall(r"%[\w.-]+", operands)
+                operands = re.findall(r"%[\w.-]+" if opcode != "parameter" else r"\d+", operands)
                 current[name] = Instruction(name, shape, opcode, operands, attributes)
         if self.entry is None:
             raise ValueError("the text is not an HLO module")
@@ -108,9 +108,17 @@ class Program:
                 yield f"{fault} in {origin or instruction.name}"
 
     def traffic(self, computation, instruction):
-        """The bytes that a kernel reads and writes."""
+        """The bytes that a kernel writes and reads: each operand once, or the slices it takes."""
         known = self.computations[computation]
-        return instruction.size + sum(known[name].size for name in set(instruction.operands))
+        read = [known[name].size for name in instruction.operands]
+        if instruction.opcode == "fusion":
+            body = self.computations[instruction.attribute(r"calls=(%[\w.-]+)")].values()
+            for parameter in (step for step in body if step.opcode == "parameter"):
+                users = [step for step in body if parameter.name in step.operands]
+                if users and all(user.opcode in ("slice", "dynamic-slice") for user in users):
+                    number = int(parameter.operands[0])
+                    read[number] = min(read[number], sum(user.size for user in users))
+        return instruction.size + sum(read)
 
     @functools.cache  # noqa: B019
     def work(self, computation=None):
@@ -129,5 +137,6 @@ class Program:
             elif step.opcode not in _FREE and not step.opcode.endswith("-done"):
                 own = Work(kernels=1, moved=self.traffic(computation, step))
             total = [a + b for a, b in zip(total, own, strict=False)]
-            depths[step.name] = own.chained_sums + max(map(depths.get, step.operands), default=0)
+            before = max((depths.get(name, 0) for name in step.operands), default=0)
+            depths[step.name] = before + own.chained_sums
         return Work(*total, max(depths.values()))
