@@ -1,15 +1,15 @@
+from .api.evaluation import evaluate as evaluate
+from .api.exporting import export as export
 from .api.hiding import hide as hide
 from .api.hiding import hide_file as hide_file
 from .api.hiding import reveal as reveal
 from .api.hiding import reveal_file as reveal_file
 from .api.models import Model as Model
-from .api.models import export as export
 from .api.models import load as load
 from .api.plugins import add_detector as add_detector
 from .api.plugins import add_embedder as add_embedder
 from .api.plugins import load_plugin as load_plugin
 from .api.scanning import scan as scan
-from .api.training import evaluate as evaluate
 from .api.training import train as train
 from .bench.cases import benchmark as benchmark
 from .core.process import tune_process as tune_process

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import PIL.Image
@@ -8,13 +9,14 @@ import pytest
 
 from redjax.api.presets import preset_settings, resolve
 from redjax.data.config import DataConfig
-from redjax.data.dataset import Dataset, shuffled
+from redjax.data.dataset import Dataset
+from redjax.data.ready_made import match_pairs
 from redjax.io import jpeg
-from tests.files import TINY, dicom, save, save_dicom, words
+from tests.files import dicom, save, save_dicom
 
 
 def dataset(folder, coefficients=False, **settings):
-    return Dataset(DataConfig(str(folder), **settings), coefficients)
+    return Dataset(DataConfig(str(folder), **settings), coefficients, pairs=True)
 
 
 def names(items):
@@ -107,12 +109,6 @@ def test_presets_read_the_public_layouts(tmp_path, camera, preset, name):
     assert (names(cache.items), cache.shapes.tolist()) == ([name], [[256, 256]])
 
 
-def test_each_epoch_takes_every_example_once():
-    taken = [index for step in range(10) for index in shuffled(0, step, 3, 15)]
-    assert sorted(taken[:15]) == sorted(taken[15:]) == list(range(15))
-    assert taken[:15] != taken[15:]
-
-
 def test_scoring_never_includes_what_a_run_has_seen(covers, tmp_path):
     folder = shutil.copytree(covers, tmp_path / "covers")
     before = dataset(folder)
@@ -120,41 +116,113 @@ def test_scoring_never_includes_what_a_run_has_seen(covers, tmp_path):
     for item in before.splits["test"][:2]:
         (folder / item.name).unlink()
     assert {name[:8] for name in names(dataset(folder).splits["test"])} & seen
-    assert not {name[:8] for name in names(dataset(folder).to_score(32, before.marks()))} & seen
+    for split in ("auto", "test"):
+        scored = dataset(folder, split=split).to_score(32, before.seen_in_training())
+        assert names(scored) == names(before.splits["test"][2:])
+
+
+@pytest.fixture
+def nameless(tmp_path, tiles):
+    """A folder whose names give no patients."""
+    for number, tile in enumerate(tiles):
+        save(tmp_path / f"nameless/{number}.png", tile)
+    return tmp_path / "nameless"
+
+
+@pytest.mark.parametrize("change", [{"resize": 48}, {"coefficients": True, "jpeg_quality": [60]}])
+def test_no_preparation_moves_an_image_to_another_split(nameless, change):
+    plain, prepared = dataset(nameless), dataset(nameless, **change)
+    for name, items in plain.splits.items():
+        assert names(items) == names(prepared.splits[name])
+    scored = prepared.to_score(32, plain.seen_in_training())
+    assert set(names(scored)) == set(names(plain.splits["test"]))
+
+
+def test_a_resized_and_compressed_copy_is_recognised_and_a_namesake_is_not(tmp_path, camera):
+    quarters = camera.reshape(4, 128, 4, 128).swapaxes(1, 2).reshape(16, 128, 128)[4:]
+    for number, tile in enumerate(quarters):
+        save(tmp_path / f"first/{number}.png", tile)
+        smaller = PIL.Image.fromarray(tile).resize((96, 96), PIL.Image.BICUBIC)
+        save(tmp_path / f"copies/{number}.jpg", np.array(smaller), quality=85)
+        save(tmp_path / f"others/{number}.png", quarters[number - 1].T)
+    first = dataset(tmp_path / "first")
+    held_out, seen = [item.stem for item in first.splits["test"]], first.seen_in_training()
+    assert [item.stem for item in dataset(tmp_path / "copies").to_score(32, seen)] == held_out
+    assert len(dataset(tmp_path / "others").to_score(32, seen)) == 12
+    whole = dataset(tmp_path)
+    groups = {item.name: whole.group(item) for item in whole.cache.items}
+    assert len(set(groups.values())) == 24
+    assert all(groups[f"first/{n}.png"] == groups[f"copies/{n}.jpg"] for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("cover", "stegos"),
+    [
+        ("Cover/1.jpg", {"JMiPOD": "JMiPOD/1.jpg", "UERD": "UERD/1.jpg"}),
+        ("cover/1.png", {"stego/hill": "stego/hill/1.pgm", "stego/wow/0.4": "stego/wow/0.4/1.png"}),
+        ("cover/train/1.png", {"stego/hill": "stego/hill/train/1.png", "f5": "train/f5/1.png"}),
+        ("a/covers/p1/1.png", {"stego_0.2": "a/stego_0.2/p1/1.png"}),
+    ],
+)
+def test_layouts_of_ready_made_pairs(cover, stegos):
+    strays = ["Test/1.jpg", "UERD/2.jpg"]
+    assert match_pairs([cover, *stegos.values(), *strays]) == {cover: stegos}
+    assert match_pairs([cover, *strays]) == {}
+
+
+def test_other_pictures_beside_a_cover_folder_are_not_taken_for_stego_images(tmp_path, camera):
+    save(tmp_path / "covers/a.png", camera)
+    save(tmp_path / "masks/a.png", (camera > 128).astype(np.uint8) * 255)
+    with pytest.raises(ValueError, match=r"in masks/ \(it is another picture"):
+        dataset(tmp_path)
 
 
 BUILD_TFDS = """
 import pathlib, sys
+import numpy as np
 import tensorflow_datasets as tfds
 
 class Tiles(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
+    DTYPE, FOLDER = np.uint8, sys.argv[1]
 
     def _info(self):
-        features = tfds.features.FeaturesDict({"image": tfds.features.Image(shape=(None, None, 1))})
+        image = tfds.features.Image(shape=(None, None, 1), dtype=self.DTYPE)
+        features = tfds.features.FeaturesDict({"image": image})
         return tfds.core.DatasetInfo(builder=self, features=features)
 
     def _split_generators(self, _):
-        paths = sorted(pathlib.Path(sys.argv[1]).iterdir())
+        paths = sorted(pathlib.Path(self.FOLDER).iterdir())
         splits = {"train": paths[:30], "test": paths[30:]}
         return {name: self._generate_examples(part) for name, part in splits.items()}
 
     def _generate_examples(self, paths):
         return ((path.name, {"image": path.read_bytes()}) for path in paths)
 
+class Deep(Tiles):
+    VERSION = Tiles.VERSION
+    DTYPE, FOLDER = np.uint16, sys.argv[2]
+
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
-Tiles(file_format="array_record").download_and_prepare()
+for builder in (Tiles, Deep):
+    builder(file_format="array_record").download_and_prepare()
 """
 
 
-def test_a_tensorflow_datasets_data_set_trains(covers, tmp_path, monkeypatch, cli):
+def test_tensorflow_datasets_of_8_and_16_bits_give_their_pixels(
+    covers, tiles, tmp_path, monkeypatch
+):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    deep = [tile.astype(np.uint16) * 251 for tile in tiles]
+    for number, tile in enumerate(deep):
+        save(tmp_path / f"deep/{number}.png", tile)
     (tmp_path / "build.py").write_text(BUILD_TFDS)
-    subprocess.run([sys.executable, tmp_path / "build.py", covers], check=True)
+    subprocess.run([sys.executable, tmp_path / "build.py", covers, tmp_path / "deep"], check=True)
     monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("it used the network"))
-    status, _, messages = cli(
-        "train", "rednet", "data.path=tfds:tiles", f"out={tmp_path}/run", *words(TINY)
-    )
-    assert status == 0, messages
-    assert "10 test images" in messages
+    for name, wanted in {"tiles": tiles, "deep": deep}.items():
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Its own.
+            data = dataset(f"tfds:{name}")
+        found = {data.cache.plane(number).values.tobytes() for number in range(40)}
+        assert found == {tile.tobytes() for tile in wanted}
+        assert len(data.splits["test"]) == 10
     assert "tensorflow" not in sys.modules

@@ -1,4 +1,5 @@
 import json
+import threading
 
 import jax
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 
 import redjax
 from redjax.api.presets import preset_settings, resolve
+from redjax.core.parallel import prefetch
 from redjax.data import samples
 from redjax.data.planes import Plane
+from redjax.detect.inference import batching
 from redjax.detect.inference.tiles import network_input
 from redjax.detect.training.task import DetectionTask
 from redjax.stego.cover import Cover
@@ -62,6 +65,29 @@ def test_a_score_does_not_depend_on_its_company(trained, tiles, camera):
     assert scores([tiles[0], twin])[0] == pytest.approx(alone, abs=1e-4)
     assert scores([camera[:70, :99], *tiles[::-1]])[-1] == pytest.approx(alone, abs=1e-4)
     assert scores([twin])[0] > alone + 1
+    batched = trained.scorer()
+    batched.batch = 3
+    together = prefetch(lambda tile: batched.plane_scores([Plane(tile)])[0], tiles[:8], workers=8)
+    np.testing.assert_allclose(list(together), scores(tiles[:8]), atol=1e-4)
+
+
+def test_tiles_of_several_threads_gather_while_the_device_is_busy():
+    calls, all_waiting = [], threading.Event()
+
+    def run(rows):
+        while not all_waiting.is_set():
+            waiting = len(batching._QUEUES["key"].waiting)
+            if waiting + len(set(rows)) == 9:
+                all_waiting.set()
+            all_waiting.wait(0.001)
+        calls.append(len(rows))
+        return np.array(rows) * 2
+
+    outputs = prefetch(lambda n: batching.run_batched(run, [(n,)], 8, "key"), range(9), workers=9)
+    assert np.ravel(list(outputs)).tolist() == list(range(0, 18, 2))
+    assert calls == [8, 8]
+    with pytest.raises(ZeroDivisionError):
+        batching.run_batched(lambda rows: 1 / 0, [(1,), (2,), (3,)], 2, "key")
 
 
 def test_an_exported_model_scores_like_its_run(trained, covers, tmp_path, cli):

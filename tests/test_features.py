@@ -142,4 +142,5 @@ def test_a_feature_detector_trains_exports_and_scans(cli, covers, tmp_path):
         for folder in (covers, tmp_path / "stego")
     ]
     assert (scores[1] > scores[0]).mean() > 0.9
-    assert "jpeg method" in cli("train", "rednet", *words(settings), "model.name=dctr")[2]
+    settings |= {"model.name": "dctr", "out": tmp_path / "other"}
+    assert "jpeg method" in cli("train", "rednet", *words(settings))[2]

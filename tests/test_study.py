@@ -1,9 +1,11 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 
 import redjax
+from redjax.api.keys import unused_keys
 from redjax.report.table import Table, latex, markdown
 from redjax.studies.plan import plan
 from tests.files import ROOT, forget_plugins
@@ -30,10 +32,11 @@ published:
 @pytest.mark.parametrize("budget", ["small", "full"])
 def test_every_preset_plans(budget):
     paths = sorted((ROOT / "configs/studies").glob("*.yaml"))
-    assert len(paths) == 10
+    assert len(paths) >= 10
     for path in paths:
         study = plan(path.stem, {"budget": budget})
         assert all(cell.scored for cell in study.cells)
+        assert not any(unused_keys(cell.config, cell.own) for cell in study.cells)
         assert {metric for metric, _, _ in study.published} <= set(study.grid.metrics)
 
 
@@ -71,6 +74,41 @@ def test_a_study_of_a_plugin_outlives_a_failed_cell_and_resumes(cli, covers, tmp
     assert "--plugin" in cli("evaluate", models[0].parent)[2]
     results = json.loads(cli("evaluate", models[0].parent, "--json", "--plugin", PLUGIN)[1])
     assert results["auc"] > 0.9
+
+
+def test_a_rows_own_keys_reach_its_evaluation(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "settings: {steps: 9, stego.draws: 2, data.path: 'samples:'}\n"
+        "scoring: {data.limit: 5}\n"
+        "models:\n"
+        "  Trained: {scoring.data.path: there, scoring.data.limit: 6}\n"
+        "  Loaded: {load: xray, scoring: {data: {path: there}}, precision: bfloat16}\n"
+        "  Altered: {load: xray, model.width: 2}\n"
+    )
+    trained, loaded, altered = plan(tmp_path / "mine.yaml", {}).cells
+    assert (trained.config.data.path, trained.scored.data.limit) == ("samples:", 6)
+    assert {Path(cell.scored.data.path).name for cell in (trained, loaded)} == {"there"}
+    assert (loaded.scored.stego.draws, loaded.scored.precision) == (2, "bfloat16")
+    with pytest.raises(ValueError, match=r"model\.width cannot change"):
+        altered.check()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["spatial", "stego.payload=0.3"], "takes it from payloads="),
+        (["spatial", "scoring.stego.method=wow"], "takes it from embedders="),
+        (["spatial", "seed=3"], "takes it from seeds="),
+        (["spatial", "models=SRNet", "model.heads=2"], "srnet does not depend on it"),
+        (["lite", "models=xray", "steps=5"], "trained already"),
+        (["complexity", "payloads=0.4"], "embeds nothing"),
+    ],
+)
+def test_a_key_that_no_cell_would_use_is_refused(cli, covers, monkeypatch, arguments, message):
+    monkeypatch.setattr("redjax.studies.estimate.seconds", lambda *_, **__: 0)
+    status, _, messages = cli("study", *arguments, f"data.path={covers}", "--dry-run")
+    assert status == 2
+    assert message in messages
 
 
 def test_a_plugin_that_fails_names_its_line(cli, tmp_path):

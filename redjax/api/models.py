@@ -1,4 +1,4 @@
-"""Trained models: loading and exporting them."""
+"""Trained models: finding and loading them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from redjax.api.presets import resolve
 from redjax.api.tasks import Config
 from redjax.core.config import suggestion
 from redjax.engine.run import Run
-from redjax.io.files import refuse_existing
-from redjax.io.model_file import Description, read_model, shipped_models, write_model
+from redjax.io.model_file import Description, read_model, shipped_models
 
 if TYPE_CHECKING:
     import flax.linen as nn
@@ -31,12 +30,14 @@ class Model:
         variables: Its Flax variables, for `module.apply`.
         description: Its step, validation figures and amount of training data.
         run: The run folder that it came from, if any.
+        path: The file that it came from.
     """
 
     config: Config
     variables: Variables = dataclasses.field(repr=False)
     description: Description
     run: Run | None = None
+    path: Path | None = None
 
     @property
     def module(self) -> nn.Module:
@@ -59,35 +60,29 @@ class Model:
         return Scorer(detector, self.variables, self.description.get("chroma", True))
 
 
+def _locate(name: str | Path) -> tuple[Path, Run | None]:
+    """The model file that `name` stands for, and its run if it has one."""
+    shipped = shipped_models()
+    path = shipped[name] if isinstance(name, str) and name in shipped else Path(name).expanduser()
+    if not path.exists():
+        hint = suggestion(str(name), shipped)
+        raise ValueError(f"there is no run, model file or shipped model called {name}. {hint}")
+    if not path.is_dir():
+        return path, None
+    if not (run := Run(path)).exists():
+        raise ValueError(f"{path} is not a run folder")
+    run.require_model()
+    return run.model, run
+
+
 def load(name: str | Path) -> Model:
     """Open a shipped model by its name, a model file, or the best model of a run folder."""
     import jax
 
-    shipped = shipped_models()
-    path = shipped[name] if isinstance(name, str) and name in shipped else Path(name).expanduser()
-    run = Run(path) if path.is_dir() else None
-    if run and not run.exists():
-        raise ValueError(f"{path} is not a run folder")
-    if run:
-        run.require_model()
-    if not path.exists():
-        hint = suggestion(str(name), shipped)
-        raise ValueError(f"there is no run, model file or shipped model called {name}. {hint}")
-    variables, description = read_model(run.model if run else path)
+    path, run = _locate(name)
+    variables, description = read_model(path)
+    # Settings without a `data.version` were stored before there was a second.
     settings = run.settings() if run else description["config"]
-    return Model(resolve(settings), jax.device_put(variables), description, run)
-
-
-def export(model: str | Path, path: str | Path, force: bool = False) -> None:
-    """Write a model as one small file, with its large kernels in float16."""
-    import jax
-
-    refuse_existing(Path(path), force)
-    loaded = load(model)
-    variables = dict(loaded.variables)
-    if "params" in variables:
-        variables["params"] = jax.tree.map(
-            lambda x: x.astype("float16") if x.ndim > 1 and x.size > 1024 else x,
-            variables["params"],
-        )
-    write_model(Path(path), variables, loaded.description)
+    return Model(
+        resolve({"data.version": 1} | settings), jax.device_put(variables), description, run, path
+    )

@@ -58,7 +58,7 @@ def train(
     model = redjax.train(preset, parse_words(words))
     from redjax.engine.cluster import is_writer
 
-    if not is_writer():
+    if not is_writer() or model.run is None:
         return
     if model.config.test:
         print_evaluation(redjax.evaluate(model))

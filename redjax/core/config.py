@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import logging
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,10 +12,13 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Settings = dict[str, Any]
 
 MAX_FILE_BYTES = 1 << 20
+_NOTHING = None, "null", "None", "~", ""
 # The names that plugins have added, with their files' fingerprints. Nothing of theirs is cached.
 ADDED: dict[str, str] = {}
 
@@ -61,6 +65,18 @@ def _yaml_fault(error: yaml.YAMLError) -> str:
     return f"{error.problem}, at line {error.problem_mark.line + 1}{advice}"
 
 
+def _refuse_repeats(path: Path, node: yaml.Node | None, prefix: str, lines: dict[str, int]) -> None:
+    """Refuse a key that stands twice, nested or dotted: YAML would keep only the last."""
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+        name, line = f"{prefix}{key.value}", key.start_mark.line + 1
+        if name in lines:
+            raise ValueError(
+                f"{path} gives {name} twice, at lines {lines[name]} and {line}: merge the two"
+            )
+        lines[name] = line
+        _refuse_repeats(path, value, f"{name}.", lines)
+
+
 def read_yaml(path: Path) -> Settings:
     """A YAML file's mapping, with every value still text: the schema decides its type."""
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -69,6 +85,7 @@ def read_yaml(path: Path) -> Settings:
         document = path.read_bytes()
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(document)):
             raise ValueError(f"{path} uses a YAML alias (*name): write the value out")
+        _refuse_repeats(path, yaml.compose(document, yaml.BaseLoader), "", {})
         tree = yaml.load(document, yaml.BaseLoader) or {}
     except yaml.YAMLError as error:
         raise ValueError(f"{path} is not valid YAML: {_yaml_fault(error)}") from error
@@ -80,12 +97,14 @@ def read_yaml(path: Path) -> Settings:
 
 
 def parse_words(words: Iterable[str]) -> Settings:
-    """`key=value` words to settings."""
-    settings = {}
+    """`key=value` words to settings. As in any command, a later word overrides an earlier."""
+    settings: Settings = {}
     for word in words:
         key, equals, value = word.partition("=")
         if not equals:
             raise ValueError(f"expected key=value, but got {word!r}")
+        if settings.get(key, value) != value:
+            log.warning("%s takes the place of %s=%s", word, key, settings[key])
         settings[key] = value
     return settings
 
@@ -102,12 +121,15 @@ def _shaped(value: Any, kind: Any) -> Any:
     """Read `null` where a key is optional, and `a` or `a,b` or `[a, b]` where it is a list."""
     if isinstance(value, Path):
         return str(value)
-    if type(None) in typing.get_args(kind) and value in ("null", "None", "~", ""):
+    if type(None) in typing.get_args(kind) and value in _NOTHING:
         return None
     if typing.get_origin(kind) is list:
+        if value in _NOTHING:
+            return []
         if isinstance(value, str):
             return [part.strip(" '\"") for part in value.strip("[] ").split(",") if part.strip()]
-        return list(value) if isinstance(value, list | tuple) else [value]
+        parts = value if isinstance(value, list | tuple) else [value]
+        return [str(part) if isinstance(part, Path) else part for part in parts]
     return value
 
 
@@ -116,6 +138,9 @@ def build(schema: type[T], settings: Settings) -> T:
     kinds = dict(_fields(schema))
     config = OmegaConf.structured(schema, flags={"readonly": False})
     for key, value in settings.items():
+        if inner := [name for name in kinds if name.startswith(f"{key}.")]:
+            require(value in _NOTHING, key, value, f"a section, with keys such as {inner[0]}")
+            continue
         kind = choose(kinds, key, "key")
         if "${" in str(value):
             raise ValueError(f"{key}={value} is not possible: ${{...}} is not expanded")

@@ -7,8 +7,8 @@ import logging
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
 import filelock
@@ -19,32 +19,63 @@ from redjax.core.parallel import prefetch
 from redjax.core.process import cache_root
 from redjax.core.progress import Progress
 from redjax.data.config import DataConfig
-from redjax.data.planes import Plane, load_planes
-from redjax.data.sources import Entry, examples
+from redjax.data.planes import Plane
+from redjax.data.preparation import Prepared, content_digest, is_jpeg, prepare
+from redjax.data.ready_made import is_called_stego
+from redjax.data.sources import Entry, Reader, examples
 from redjax.io.files import write_atomically
 from redjax.io.image import ImageError
 
 log = logging.getLogger(__name__)
 
-_LAYOUT_VERSION = 2
-# One record per plane. The offsets are the cover's and the ready-made stego's.
+_LAYOUT_VERSION = 3
+# One record for each plane, or pair of planes. The offsets are the cover's and the stego image's.
 _RECORD = np.dtype(
-    [("offsets", "i8", 2), ("shape", "i4", 2), ("dtype", "S3"), ("peak", "i4"), ("table", "u2", 64)]
+    [
+        ("offsets", "i8", 2),
+        ("shape", "i4", 2),
+        ("dtype", "S3"),
+        ("peak", "i4"),
+        ("table", "u2", 64),
+        ("chroma", "?"),
+        ("changed", "?"),
+    ]
 )
+# No embedding moves values by this share of their range, in the root mean square (20 dB).
+_MOST_DISTORTION = 0.1
 
 
 class Item(NamedTuple):
-    """One image: `length` planes from number `first` on."""
+    """One cover.
+
+    Attributes:
+        name: Its path below the source.
+        patient: From DICOM, or the source's own group.
+        digest: Of its planes, as they are cached.
+        source, look: Of its picture before it was resized or compressed. See `Prepared`.
+        planes: The numbers of its planes in the cache, or of those that are in use.
+        stegos: For each ready-made stego image, its kind, and what to add to a plane's number.
+    """
 
     name: str
     patient: str | None
     digest: str
-    first: int
-    length: int
+    source: str
+    look: int
+    planes: Sequence[int]
+    stegos: Sequence[tuple[str, int]]
 
     @property
-    def planes(self) -> range:
-        return range(self.first, self.first + self.length)
+    def first(self) -> int:
+        return self.planes[0]
+
+    @property
+    def length(self) -> int:
+        return len(self.planes)
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem.lower()
 
 
 def _stamps(folder: Path) -> list[list[int]]:
@@ -70,12 +101,22 @@ class Cache:
         """Every plane's height and width [planes, 2]."""
         return np.array(self._records["shape"])
 
+    def is_chroma(self, number: int) -> bool:
+        return bool(self._records[number]["chroma"])
+
+    def is_changed(self, number: int) -> bool:
+        """Return whether a ready-made stego plane differs from its cover."""
+        return bool(self._records[number]["changed"])
+
+    def has_changed_chroma(self) -> bool:
+        return bool((self._records["chroma"] & self._records["changed"]).any())
+
     def plane(self, number: int, stego: bool = False) -> Plane:
         record = self._records[number]
         shape, offset = tuple(record["shape"]), record["offsets"][int(stego)]
         values = np.ndarray(shape, record["dtype"].decode(), self._bytes, offset)
         table = np.array(record["table"]).reshape(8, 8) if record["table"].any() else None
-        return Plane(values, int(record["peak"]), table)
+        return Plane(values, int(record["peak"]), table, bool(record["chroma"]))
 
     def derived(self, key: Iterable[object], compute: Callable[[], np.ndarray]) -> np.ndarray:
         """An array that is computed from the planes once, and is dropped when they change."""
@@ -90,34 +131,74 @@ class Cache:
         return array
 
 
-def _load(
-    entry: Entry, config: DataConfig, coefficients: bool
-) -> tuple[list[list[Plane]], str | None] | str:
-    """The planes of a cover and of its stego twin, and the patient; or why there are none."""
-    try:
-        covers, patient = load_planes(entry.read(), entry.name, config, coefficients)
-        if entry.read_stego is None:
-            return [covers], entry.group or patient
-        stegos, _ = load_planes(entry.read_stego(), entry.name, config, coefficients)
-    except (ImageError, OSError) as error:
-        return f"{entry.name} ({error})"
+def _distortion(cover: Plane, stego: Plane) -> float:
+    difference = stego.values.astype(np.float32) - cover.values
+    if cover.table is not None:
+        difference *= np.tile(cover.table, np.array(difference.shape) // 8)
+    return float(np.sqrt(np.mean(difference**2))) / cover.peak
+
+
+def _check_twin(covers: list[Plane], stegos: list[Plane], kind: str) -> None:
     layouts = [
         [(plane.values.shape, plane.values.dtype, str(plane.table)) for plane in planes]
         for planes in (covers, stegos)
     ]
     if layouts[0] != layouts[1]:
-        return f"{entry.name} (its stego image differs in size, depth, channels or JPEG table)"
-    return [covers, stegos], patient
+        raise ImageError("it differs from its cover in size, depth, channels or JPEG table")
+    if not is_called_stego(kind) and _distortion(covers[0], stegos[0]) > _MOST_DISTORTION:
+        raise ImageError(
+            "it is another picture than its cover. For covers alone, name their folder"
+        )
 
 
-def _append(twins: tuple[Plane, ...], planes: BinaryIO, records: BinaryIO) -> None:
-    record = np.zeros((), _RECORD)
-    for side, plane in enumerate(twins):
-        record["offsets"][side] = planes.tell()
-        planes.write(plane.values.tobytes() + bytes(plane.values.nbytes % 2))
-    record["shape"], record["dtype"] = plane.values.shape, plane.values.dtype.str
-    record["peak"], record["table"] = plane.peak, 0 if plane.table is None else plane.table.ravel()
-    records.write(record.tobytes())
+class _Loaded(NamedTuple):
+    """A cover unless it is unusable, its usable stego images, and what is wrong with the rest."""
+
+    cover: Prepared | None
+    stegos: dict[str, list[Plane]]
+    faults: list[str]
+
+
+def _load(entry: Entry, config: DataConfig, coefficients: bool) -> _Loaded:
+    def load(read: Reader) -> Prepared:
+        source = read()
+        if entry.stegos and is_jpeg(source) != coefficients:
+            raise ImageError("ready-made pairs must be all JPEG or all lossless")
+        return prepare(source, entry.name, config, coefficients)
+
+    try:
+        cover = load(entry.read)
+    except (ImageError, OSError) as error:
+        return _Loaded(None, {}, [f"{entry.name} ({error})"])
+    stegos, faults = {}, []
+    for kind, read in entry.stegos.items():
+        try:
+            planes = load(read).planes
+            _check_twin(cover.planes, planes, kind)
+            stegos[kind] = planes
+        except (ImageError, OSError) as error:
+            faults.append(f"{entry.name} in {kind}/ ({error})")
+    return _Loaded(cover if stegos or not entry.stegos else None, stegos, faults)
+
+
+def _store(plane: Plane, file: BinaryIO) -> int:
+    offset = file.tell()
+    file.write(plane.values.tobytes() + bytes(plane.values.nbytes % 2))
+    return offset
+
+
+def _append(covers: list[Plane], twins: list[list[Plane]], file: BinaryIO) -> np.ndarray:
+    """Store planes, and return their records: a set for each twin, which share the cover's."""
+    records = np.zeros((max(len(twins), 1), len(covers)), _RECORD)
+    for column, cover, *stegos in zip(records.T, covers, *twins, strict=True):
+        column["offsets"], column["shape"] = _store(cover, file), cover.values.shape
+        column["dtype"], column["peak"] = cover.values.dtype.str, cover.peak
+        column["table"] = 0 if cover.table is None else cover.table.ravel()
+        column["chroma"] = cover.chroma
+        for record, stego in zip(column, stegos, strict=False):
+            if not np.array_equal(cover.values, stego.values):
+                record["offsets"][1], record["changed"] = _store(stego, file), True
+    return records
 
 
 def _write(folder: Path, entries: list[Entry], config: DataConfig, coefficients: bool) -> None:
@@ -128,17 +209,18 @@ def _write(folder: Path, entries: list[Entry], config: DataConfig, coefficients:
         (folder / "records.bin").open("wb") as records,
         Progress("decoding", len(entries)) as progress,
     ):
-        for entry, loaded in zip(entries, prefetch(load, entries), strict=True):
+        for entry, (cover, stegos, faults) in zip(entries, prefetch(load, entries), strict=True):
             progress.advance()
-            if isinstance(loaded, str):
-                skipped.append(loaded)
+            skipped += faults
+            if cover is None:
                 continue
-            sides, patient = loaded
-            for twins in zip(*sides, strict=True):
-                _append(twins, planes, records)
-            content = digest(plane.values.tobytes() for plane in sides[0])
-            items.append(Item(entry.name, patient, content, count, len(sides[0])))
-            count += len(sides[0])
+            added, length = _append(cover.planes, list(stegos.values()), planes), len(cover.planes)
+            records.write(added.tobytes())
+            identity = content_digest(cover.planes), cover.source, cover.look
+            numbers = list(range(count, count + length))
+            shifts = [(kind, number * length) for number, kind in enumerate(stegos)]
+            items.append(Item(entry.name, entry.group or cover.patient, *identity, numbers, shifts))
+            count += added.size
     if not items:
         raise ValueError(f"no image in {config.path} can be used: {examples(skipped)}")
     listing = {"items": items, "skipped": skipped, "stamps": _stamps(folder)}
@@ -149,7 +231,8 @@ def open_cache(entries: list[Entry], config: DataConfig, coefficients: bool) -> 
     """The cache of `entries`, built anew if it is missing, damaged or out of date."""
     resizing = config.resize and (config.resize, config.resize_filter)
     recipe = config.path, config.include, resizing, coefficients and config.jpeg_quality
-    home = cache_root() / "data" / digest([_LAYOUT_VERSION, *recipe])
+    kinds = sorted({kind for entry in entries for kind in entry.stegos})
+    home = cache_root() / "data" / digest([_LAYOUT_VERSION, *recipe, kinds])
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:

@@ -20,9 +20,13 @@ class DataConfig:
         resize: Scale each image's shorter side to this many pixels.
         resize_filter: With several, each image gets one of them. `none` leaves it as it is.
         jpeg_quality: For bitmaps in the JPEG domain. With several, each image gets one of them.
+        stego_folders: Of a source with several kinds of ready-made stego images, those to use.
         limit: Use at most this many images of each split: always the same ones.
         min_val: Move patients from train to val until it has this many images, or half of both.
-        split: What `evaluate` scores. `auto` is the test split, or all of an unsplit new folder.
+        split: What `evaluate` scores. `auto` is the test split, or all of an unsplit folder that
+            the model has not seen.
+        version: Of the rules that pair and split images. A stored run keeps its own. Under 1, only
+            `stego/` holds stego images, and images without a patient are split after resizing.
     """
 
     path: str | None = None
@@ -31,14 +35,18 @@ class DataConfig:
     resize: int | None = None
     resize_filter: list[str] = dataclasses.field(default_factory=lambda: ["bicubic"])
     jpeg_quality: list[int] = dataclasses.field(default_factory=lambda: [75])
+    stego_folders: list[str] = dataclasses.field(default_factory=list)
     limit: int | None = None
     min_val: int = 0
     split: Literal["auto", "train", "val", "test", "all"] = "auto"
+    version: int = 2
 
     def __post_init__(self) -> None:
         size, qualities = self.resize, self.jpeg_quality
         require(size is None or 32 <= size <= 8192, "data.resize", size, "from 32 to 8192")
         require(self.limit is None or self.limit >= 2, "data.limit", self.limit, "2 or more")
+        require(self.version in (1, 2), "data.version", self.version, "1 or 2")
+        require(self.min_val >= 0, "data.min_val", self.min_val, "0 or more")
         in_range = bool(qualities) and all(1 <= quality <= 100 for quality in qualities)
         require(in_range, "data.jpeg_quality", qualities, "from 1 to 100")
         for name in self.resize_filter or [""]:

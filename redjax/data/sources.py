@@ -4,24 +4,18 @@ import dataclasses
 import fnmatch
 import functools
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from redjax.data import samples
 from redjax.data.config import DataConfig
+from redjax.data.ready_made import SPLIT_FOLDERS, choose_kinds, match_pairs
 from redjax.io.files import find_images
 
 log = logging.getLogger(__name__)
-
-_SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_PAIR_FOLDERS = {"cover": "cover", "covers": "cover", "stego": "stego", "stegos": "stego"}
 
 Reader = Callable[[], bytes | np.ndarray]
 
@@ -34,15 +28,22 @@ class Entry:
         name: Its path below the source.
         stamp: Changes when its content does.
         read: Gives a file's bytes, or pixels [H, W, C].
-        read_stego: The same for its ready-made stego image.
+        stegos: The same for each kind of its ready-made stego images.
         group: Images that must share a split, where the source knows.
     """
 
     name: str
     stamp: str
     read: Reader
-    read_stego: Reader | None = None
+    stegos: Mapping[str, Reader] = dataclasses.field(default_factory=dict)
     group: str | None = None
+
+
+class Source(NamedTuple):
+    """Every cover in a fixed order and, beside ready-made pairs, the files that are in none."""
+
+    entries: list[Entry]
+    unmatched: list[str]
 
 
 def examples(names: Iterable[str]) -> str:
@@ -51,66 +52,59 @@ def examples(names: Iterable[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _folder_role(name: str, roles: dict[str, str]) -> str | None:
-    folders = PurePosixPath(name.lower()).parts[:-1]
-    return next((roles[folder] for folder in folders if folder in roles), None)
-
-
 def given_split(name: str) -> str | None:
-    """The split that a folder in the path `name` puts it in."""
-    return _folder_role(name, _SPLIT_FOLDERS)
+    """Return the split that a folder in the path `name` puts it in."""
+    folders = PurePosixPath(name.lower()).parts[:-1]
+    return next((SPLIT_FOLDERS[folder] for folder in folders if folder in SPLIT_FOLDERS), None)
 
 
-def _pair_key(name: str) -> str:
-    parts = PurePosixPath(name.lower()).with_suffix("").parts
-    return "/".join([*(part for part in parts[:-1] if part not in _PAIR_FOLDERS), parts[-1]])
-
-
-def _match_pairs(entries: list[Entry]) -> list[Entry]:
-    """Pair `cover/` with `stego/` by name, whatever the suffix or letter case."""
-    sides: dict[str | None, dict[str, Entry]] = {"cover": {}, "stego": {}}
-    for entry in entries:
-        side = sides.get(_folder_role(entry.name, _PAIR_FOLDERS))
-        if side is not None and (twin := side.setdefault(_pair_key(entry.name), entry)) != entry:
-            raise ValueError(f"{twin.name} and {entry.name} have the same name: remove one")
-    covers, stegos = sides.values()
-    matched = covers.keys() & stegos.keys()
-    used = {side[key].name for side in (covers, stegos) for key in matched}
-    if unmatched := [entry.name for entry in entries if entry.name not in used]:
-        log.warning("left out %d unmatched files: %s", len(unmatched), examples(unmatched))
-    if not matched:
-        raise ValueError("no file in cover/ has a file of the same name in stego/")
-    return [
-        dataclasses.replace(
-            cover, stamp=cover.stamp + stegos[key].stamp, read_stego=stegos[key].read
-        )
-        for key, cover in covers.items()
-        if key in matched
-    ]
+def _paired(files: dict[str, Entry], config: DataConfig) -> Source:
+    pairs = match_pairs(files, any_folder=config.version > 1)
+    if not pairs:
+        return Source(list(files.values()), [])
+    kinds = choose_kinds((kind for twins in pairs.values() for kind in twins), config.stego_folders)
+    entries = []
+    for name, cover in files.items():
+        if twins := {kind: files[n] for kind, n in pairs.get(name, {}).items() if kind in kinds}:
+            stamp = cover.stamp + "".join(kind + twin.stamp for kind, twin in twins.items())
+            readers = {kind: twin.read for kind, twin in twins.items()}
+            entries.append(dataclasses.replace(cover, stamp=stamp, stegos=readers))
+    matched = {*pairs, *(name for twins in pairs.values() for name in twins.values())}
+    return Source(entries, [name for name in files if name not in matched])
 
 
 def _read_file(folder: Path, name: str) -> bytes:
     return (folder / name).read_bytes()
 
 
-def _folder(folder: Path, include: str) -> list[Entry]:
+def _is_a_runs_plot(path: Path) -> bool:
+    return path.parent.name == "plots" and (path.parents[1] / "run.json").is_file()
+
+
+def _report_link(error: OSError) -> None:
+    """A link that leads nowhere is one more unusable file. A folder that is closed is an error."""
+    if isinstance(error, PermissionError):
+        raise error
+    log.warning("left out %s: %s", error.filename, error.strerror)
+
+
+def _folder(folder: Path, config: DataConfig) -> Source:
     if not folder.is_dir():
         raise ValueError(f"data.path={folder} is not a folder")
-    entries = []
-    for path in find_images(folder):
+    files, include = {}, config.include
+    for path in find_images(folder, _report_link):
         name = path.relative_to(folder).as_posix()
-        if fnmatch.fnmatchcase(name.lower(), include.lower()):
+        if fnmatch.fnmatchcase(name.lower(), include.lower()) and not _is_a_runs_plot(path):
             status = path.stat()
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns};"
-            entries.append(Entry(name, stamp, functools.partial(_read_file, folder, name)))
-    if not entries:
+            files[name] = Entry(name, stamp, functools.partial(_read_file, folder, name))
+    if not files:
         matching = "" if include == "*" else f" that match data.include={include}"
         raise ValueError(f"{folder} holds no images{matching}")
-    paired = any(_folder_role(entry.name, _PAIR_FOLDERS) == "stego" for entry in entries)
-    return _match_pairs(entries) if paired else entries
+    return _paired(files, config)
 
 
-def _read_record(records: Any, index: int, feature: str) -> np.ndarray:
+def _read_record(records: Any, index: int, feature: str) -> bytes | np.ndarray:
     return records[index][feature]
 
 
@@ -131,6 +125,11 @@ def _tfds(name: str) -> Iterator[Entry]:
         if not images:
             raise ValueError(f"tfds:{name} has no image feature")
         feature = "image" if "image" in images else images[0]
+        if (dtype := np.dtype(info.features[feature].np_dtype)) == np.uint16:
+            # Its own decoder of 16 bits needs OpenCV, and ours reads the stored PNG.
+            records.decoders = {feature: tfds.decode.SkipDecoding()}
+        elif dtype != np.uint8:
+            raise ValueError(f"tfds:{name} holds {dtype} pixels, and only integers are supported")
         stamp = f"{info.data_dir} {info.splits[split].num_bytes}"
         for index in range(len(records)):
             read = functools.partial(_read_record, records, index, feature)
@@ -141,16 +140,16 @@ def is_folder(path: str) -> bool:
     return not path.startswith(("tfds:", "samples:"))
 
 
-def list_entries(config: DataConfig) -> list[Entry]:
-    """Every cover of the configured source, in a fixed order."""
+def list_source(config: DataConfig) -> Source:
+    """List the configured source, without reading any image."""
     if config.path is None:
         raise ValueError("give a folder of images with data.path=FOLDER")
     if is_folder(config.path):
-        return _folder(Path(config.path), config.include)
+        return _folder(Path(config.path), config)
     kind, _, name = config.path.partition(":")
     if kind == "tfds":
-        return list(_tfds(name))
-    return [
-        Entry(name, str(tile.sum()), tile.copy, group=picture)
-        for name, picture, tile in samples.tiles(colour=name == "colour")
-    ]
+        return Source(list(_tfds(name)), [])
+    if name not in ("", "colour"):
+        raise ValueError(f"data.path={config.path} is neither samples: nor samples:colour")
+    tiles = samples.tiles(colour=name == "colour")
+    return Source([Entry(n, str(tile.sum()), tile.copy, group=of) for n, of, tile in tiles], [])

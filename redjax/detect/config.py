@@ -49,15 +49,51 @@ class DetectConfig(TrainConfig):
         )
         require(possible, "containers", self.containers, "from 0 to 1, and 0 with a JPEG method")
         require(bool(self.container_models), "container_models", self.container_models, "given")
-        detector, stego = self.model.detector(), self.stego
-        wanted = (
-            f"a {'spatial' if stego.domain == 'jpeg' else 'jpeg'} method, for {self.model.name}"
-        )
-        require(detector.suits(stego.domain == "jpeg"), "stego.method", stego.method, wanted)
+        stego = self.stego
         if self.model.reads("method"):
-            # What maxSRMd2 assumes is fixed here, so that scoring another payload does not change it.
+            # What maxSRMd2 assumes is fixed here, so that no evaluation changes it.
             method = self.model.method or stego.method[0]
             payload = self.model.payload or stego.payload[len(stego.payload) // 2]
             assumed = dataclasses.replace(self.model, method=method, payload=payload)
             object.__setattr__(self, "model", assumed)
-        object.__setattr__(self, "crop", max(self.crop, detector.smallest))
+        object.__setattr__(self, "crop", max(self.crop, self.model.detector().smallest))
+
+    def unused_keys(self, paired: bool = False) -> dict[str, str]:
+        """Return the keys that have no effect on this run, each with the reason.
+
+        Args:
+            paired: Whether its source has ready-made stego images.
+        """
+        model, stego, detector = self.model, self.stego, self.model.detector()
+        unread = [f"model.{f.name}" for f in dataclasses.fields(model) if not model.reads(f.name)]
+        embedding = [f"stego.{field.name}" for field in dataclasses.fields(stego)]
+        curriculum = ["stego.curriculum", "stego.curriculum_share"]
+        rules = [
+            (True, unread, f"model.name={model.name} does not depend on it"),
+            (not detector.gives_map, ["map_weight", "refit"], "it is for rednet_lite"),
+            (not (self.refit and detector.gives_map), ["refit_hidden"], "there is no refit"),
+            (not self.containers, ["container_models"], "it needs containers=1, or a share"),
+            (not stego.curriculum, curriculum, "there is no stego.curriculum"),
+            (
+                stego.domain == "spatial",
+                ["stego.chroma", "data.jpeg_quality"],
+                "it is for JPEG methods, and stego.method is spatial",
+            ),
+            (
+                self.containers == 1,
+                ["stego.method", "stego.payload", *curriculum],
+                "with containers=1, no embedder is used",
+            ),
+            (
+                not detector.learns_by_steps,
+                ["init", "precision", *curriculum],
+                f"{model.name} is a feature set, which is fitted at once in float32",
+            ),
+            (
+                paired,
+                [*embedding, "containers", "container_models", "data.jpeg_quality"],
+                f"the stego images in {self.data.path} are ready-made. Choose among their folders "
+                "with data.stego_folders, or set data.path to the covers alone",
+            ),
+        ]
+        return {key: reason for applies, keys, reason in rules if applies for key in keys}

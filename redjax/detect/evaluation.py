@@ -45,13 +45,15 @@ def score_pairs(
 
 def _describe_stego(config: DetectConfig, dataset: DetectionSet) -> str:
     if dataset.paired:
-        return "ready-made stego images"
+        kinds = sorted({kind for item in dataset.cache.items for kind, _ in item.stegos})
+        return "ready-made stego images" + f" in {', '.join(kinds)}" * (kinds != ["stego"])
     stego, models = config.stego, dict.fromkeys(Path(m).name for m in config.container_models)
     containers = f"containers of {', '.join(models)}"
     if config.containers == 1:
         return containers
     unit = "bpp" if stego.domain == "spatial" else "bpnzAC"
     text = f"{', '.join(stego.method)} at {', '.join(map(str, stego.payload))} {unit}"
+    text += " in luminance and chrominance" * (stego.chroma and dataset.coefficients)
     return text + (f", and {config.containers:.0%} {containers}" if config.containers else "")
 
 

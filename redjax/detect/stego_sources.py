@@ -18,16 +18,61 @@ ContainerMaker = Callable[[np.ndarray, int], np.ndarray]
 
 
 class DetectionSet(Dataset):
-    """A detector's covers, in its domain.
+    """A detector's covers in its domain, with their ready-made stego images if there are any.
 
     Args:
         config: The source and the embedding.
-        make_container: Hides a picture in a cover. It is needed if `config.containers` is set.
+        chroma: Whether the detector sees the chrominance of JPEG images. By default it does if
+            that is embedded in. Otherwise it would learn nothing there, and score only noise.
+
+    Attributes:
+        make_container: Hides a picture in a cover. The caller sets it if `config.containers` is.
     """
 
-    def __init__(self, config: DetectConfig, make_container: ContainerMaker | None = None) -> None:
-        super().__init__(config.data, coefficients=config.stego.domain == "jpeg")
-        self.make_container = make_container
+    def __init__(self, config: DetectConfig, chroma: bool | None = None) -> None:
+        super().__init__(config.data, config.stego.domain == "jpeg", pairs=True)
+        self.make_container: ContainerMaker | None = None
+        if not config.model.detector().suits(self.coefficients):
+            raise ValueError(f"{config.model.name} {self.wrong_domain(config)}")
+        if chroma is None:
+            chroma = self.cache.has_changed_chroma() if self.paired else config.stego.chroma
+        self.chroma = chroma
+
+    def wrong_domain(self, config: DetectConfig) -> str:
+        """Return the end of a sentence about a detector that cannot judge these images."""
+        needed, other = ("spatial", "JPEG") if self.coefficients else ("jpeg", "lossless")
+        if self.paired:
+            return f"is for the {needed} domain, and the ready-made pairs are {other} files"
+        methods = ", ".join(name for name, each in EMBEDDERS.items() if each.domain == needed)
+        given = ",".join(config.stego.method)
+        return f"needs a {needed} method, which stego.method={given} is not: use {methods}"
+
+    def _usable(self, items: list[Item], smallest: int) -> list[Item]:
+        if not self.chroma:
+            is_chroma = self.cache.is_chroma
+            items = [i._replace(planes=[n for n in i.planes if not is_chroma(n)]) for i in items]
+        return super()._usable(items, smallest)
+
+    def to_learn_from(self, items: list[Item], every_kind: bool = False) -> list[Item]:
+        """Return the items with only those planes in which cover and stego image differ.
+
+        A cover with several kinds of ready-made stego images gives an item for one, or for every.
+        """
+        if not self.paired:
+            return items
+        pairs = []
+        for item in items:
+            for kind, shift in item.stegos if every_kind else [_ready_made(item, 0)]:
+                if planes := [n + shift for n in item.planes if self.cache.is_changed(n + shift)]:
+                    pairs.append(item._replace(planes=planes, stegos=[(kind, 0)]))
+        if not pairs:
+            raise ValueError("every ready-made stego image is identical to its cover")
+        return pairs
+
+
+def _ready_made(item: Item, draw: int) -> tuple[str, int]:
+    """Successive draws take an item's kinds in turn, from one that its pixels decide."""
+    return item.stegos[(zlib.crc32(item.digest.encode()) + draw) % len(item.stegos)]
 
 
 def cover_planes(dataset: Dataset, item: Item) -> list[Plane]:
@@ -55,7 +100,8 @@ def stego_planes(
     """
     indices = range(item.length) if only is None else [only]
     if dataset.paired:
-        return [dataset.cache.plane(item.planes[index], stego=True) for index in indices]
+        _, shift = _ready_made(item, draw)
+        return [dataset.cache.plane(item.planes[index] + shift, stego=True) for index in indices]
     embeddings = list(itertools.product(config.stego.method, config.stego.payload))
     random = np.random.default_rng([config.seed, zlib.crc32(item.digest.encode())])
     order = random.permutation(len(embeddings))
@@ -66,6 +112,8 @@ def stego_planes(
 
     def embedded(index: int) -> Plane:
         plane, identity = dataset.cache.plane(item.planes[index]), (config.seed, item.digest, draw)
+        if plane.chroma and not config.stego.chroma:
+            return plane
         return embed_plane(EMBEDDERS[method], plane, payload, identity, index)[0]
 
     return [embedded(index) for index in indices]
@@ -73,4 +121,4 @@ def stego_planes(
 
 def stego_count(config: DetectConfig, dataset: DetectionSet, item: Item) -> int:
     """Return how many stego images of an item an evaluation scores."""
-    return 1 if dataset.paired else config.stego.draws
+    return len(item.stegos) if dataset.paired else config.stego.draws

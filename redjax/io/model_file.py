@@ -16,7 +16,15 @@ from redjax.io.files import write_atomically
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent.parent / "weights"
 # Model files are shared, so they leave out whatever could name a place or a patient.
-_PRIVATE_KEYS = ("out", "init", "cluster.", "data.path", "data.include", "data.patient_pattern")
+_PRIVATE_KEYS = (
+    "out",
+    "init",
+    "cluster.",
+    "data.path",
+    "data.include",
+    "data.patient_pattern",
+    "data.stego_folders",
+)
 # What stands for a model of the user's own, whose name is a path.
 UNNAMED = "unnamed"
 

@@ -37,7 +37,7 @@ def bootstrap(
         drawn = random.standard_exponential(len(names) + 1)
         weights, imaginary = drawn[members], drawn[-1] * mean_size
         samples.append([statistic(np.append(weights, imaginary * side)) for side in np.eye(2)])
-    low, high = np.percentile(samples, [2.5, 97.5], axis=0)
+    low, high = np.percentile(np.array(samples), [2.5, 97.5], axis=0)
     measured = np.asarray(statistic(np.append(np.ones(len(members)), [0, 0])))
     return np.stack([np.minimum(low.min(0), measured), np.maximum(high.max(0), measured)])
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
+from redjax.api.tasks import TASKS, Config
 from redjax.bench.cases import image_gigaflops
 from redjax.bench.measure import matrix_rate
-from redjax.data.dataset import Dataset
-from redjax.detect.stego_sources import DetectionSet
 from redjax.hiding.evaluation import ROWS
 from redjax.studies.plan import Cell
 
@@ -15,15 +14,15 @@ _EFFICIENCY, _OTHER_GFLOPS = 0.5, 1.5
 _COMPILING_SECONDS, _SCORING_SECONDS = 20, 4
 
 
-def _images(config: Any, split: str) -> float:
+def _images(config: Config, split: str) -> float:
     """A split's size, in planes of 256 px."""
-    dataset = DetectionSet(config) if config.task == "detect" else Dataset(config.data)
+    dataset = TASKS[config.task].covers(config)
     pixels = dataset.cache.shapes.prod(1)
-    return sum(pixels[item.planes].sum() for item in dataset.splits[split]) / 256**2
+    return sum(pixels[list(item.planes)].sum() for item in dataset.splits[split]) / 256**2
 
 
 def _gigaflops(cell: Cell, training: bool) -> float:
-    config = cell.config
+    config: Any = cell.config
     crop_share = (config.crop / 256) ** 2
     each = image_gigaflops(config, config.crop) / crop_share + _OTHER_GFLOPS
     if training and config.task == "detect" and not config.model.detector().learns_by_steps:
@@ -32,7 +31,7 @@ def _gigaflops(cell: Cell, training: bool) -> float:
         validating = 2 * _images(config, "val") * -(-config.steps // config.validate_every)
         validating *= crop_share / 3 if config.task == "hiding" else 1
         return each * (3 * config.steps * config.batch_size * crop_share + validating)
-    scored = cell.scored
+    scored: Any = cell.scored
     if config.task == "detect":
         return each * _images(scored, "test") * (1 + scored.stego.draws)
     attacks = sum(len(strengths) for _, strengths in ROWS.values())

@@ -8,11 +8,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from redjax.api import training
+from redjax.api.evaluation import evaluate
+from redjax.api.keys import check_training_keys, no_effect
+from redjax.api.presets import resolve
+from redjax.api.training import train_settings
 from redjax.bench.cases import benchmark
-from redjax.core.config import ADDED, choose, flatten
+from redjax.core.config import ADDED, choose, flatten, to_settings
 from redjax.core.digests import digest
-from redjax.data.sources import list_entries
+from redjax.data.sources import list_source
 from redjax.engine.run import Run
 from redjax.io.files import sole_writer, write_atomically
 from redjax.studies import estimate
@@ -26,32 +29,47 @@ _BENCHMARK_SECONDS = 10.0
 
 
 def _run_folder(study: Study, cell: Cell) -> Path:
-    return Path(study.grid.cells or study.folder / "cells").expanduser() / cell.name
+    """The cell's own, unless the first release has begun the same run under another name."""
+    folder = Path(study.grid.cells or study.folder / "cells").expanduser() / cell.name
+    if not folder.exists() and not isinstance(cell.source, str):
+        wanted = to_settings(cell.config)
+        for run in map(Run, folder.parent.glob(f"{cell.name.rpartition('-')[0]}-*")):
+            stored = run.settings() if run.exists() else wanted
+            if "data.version" not in stored and to_settings(resolve(stored)) == wanted:
+                return run.folder
+    return folder
 
 
 def _result_path(study: Study, cell: Cell) -> Path:
     """Named by all that decides the result, the images included."""
     scored = cell.scored
-    parts = [study.grid.measure, scored, ADDED.get(cell.embedder or "")]
+    parts: list[object] = [study.grid.measure, scored, ADDED.get(cell.embedder or "")]
     if study.grid.measure == "results":
         sources = [scored.data] if isinstance(cell.source, str) else [cell.config.data, scored.data]
-        parts += [(entry.name, entry.stamp) for data in sources for entry in list_entries(data)]
+        parts += [
+            (entry.name, entry.stamp) for data in sources for entry in list_source(data).entries
+        ]
     run = _run_folder(study, cell)
     return run.parent / "results" / f"{run.name}-{digest(parts)[:10]}.json"
 
 
 def _measure(study: Study, cell: Cell) -> dict[str, Any]:
     if study.grid.measure == "complexity":
-        (record,) = benchmark([cell.config.model.name], modes=["infer"])
-        return record
-    run, model = _run_folder(study, cell), cell.source
-    if isinstance(model, str):
-        return training.evaluate(model, cell.scoring | {"out": run})
-    return training.evaluate(training.train(model | {"out": run}), cell.scoring)
+        given = {key: to_settings(cell.config)[key] for key in [*cell.own, *study.shared]}
+        options = {key: given[key] for key in ("precision", "batch_size") if key in given}
+        model = {key: value for key, value in given.items() if key.startswith("model.")}
+        (record,) = benchmark([cell.config.model.name], modes=["infer"], settings=model, **options)
+        return dict(record)
+    run = _run_folder(study, cell)
+    if isinstance(cell.source, str):
+        return evaluate(cell.source, cell.scoring | {"out": run})
+    stated = {*cell.own, *filter(cell.uses, study.shared)}
+    return evaluate(train_settings(cell.source | {"out": run}, stated), cell.scoring)
 
 
 def _outcome(study: Study, cell: Cell) -> Outcome:
     try:
+        cell.check()
         path = _result_path(study, cell)
         if not path.exists():
             log.info("running %s", cell)
@@ -65,11 +83,25 @@ def _outcome(study: Study, cell: Cell) -> Outcome:
         return Outcome(cell, {}, str(error) or type(error).__name__)
 
 
+def _check_shared_keys(study: Study, cells: list[Cell]) -> None:
+    """Refuse a key that was given to every row, and has an effect on none."""
+    for key, value in study.shared.items():
+        if study.grid.measure == "complexity":
+            if not key.startswith(("model.", "precision", "batch_size", "data.path")):
+                raise no_effect(key, value, "measure=complexity only times a model")
+        elif key != "load" and not any(cell.uses(key) for cell in cells):
+            for cell in cells:
+                if not isinstance(cell.source, str):
+                    check_training_keys(cell.config, [key])
+            raise no_effect(key, value, "every row loads a model that is trained already")
+
+
 def _announce(study: Study) -> float:
     """Say which cells are impossible, and how long the others will take."""
     trainings, scorings, faults = {}, [], []
     for cell in study.cells:
         try:
+            cell.check()
             if _result_path(study, cell).exists():
                 continue
             if study.grid.measure == "complexity":
@@ -83,6 +115,8 @@ def _announce(study: Study) -> float:
             faults.append((cell, error))
     if len(faults) == len(study.cells):
         raise faults[0][1]
+    failing = [cell for cell, _ in faults]
+    _check_shared_keys(study, [cell for cell in study.cells if cell not in failing])
     for cell, fault in faults:
         log.warning("%s will fail: %s", cell, fault)
     seconds = sum(trainings.values()) + sum(scorings)

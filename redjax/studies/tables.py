@@ -56,7 +56,7 @@ def _rows(study: Study, outcomes: list[Outcome]) -> list[Row]:
         row = Row(label, embedder, payload, metric, seeds=len(done), failed=len(seeds) - len(done))
         if done and done[0][metric] is not None:
             row = row._replace(value=float(np.mean([results[metric] for results in done])))
-        if spans := [r[key] for r in done if (key := f"intervals.{metric}") in r]:
+        if spans := [r[key] for r in done if r.get(key := f"intervals.{metric}")]:
             row = row._replace(low=float(np.min(spans)), high=float(np.max(spans)))
         row = row._replace(published=study.published.get((metric, label, payload)))
         if seeds or row.published is not None:

@@ -11,9 +11,8 @@ from jax import Array
 
 from redjax.data.planes import Plane
 from redjax.detect.inference.tiles import is_one_tile, network_input, over_tiles, places
-from redjax.detect.inference.tiling import staged_logits
+from redjax.detect.inference.tiling import whole_plane_logits
 from redjax.detect.models.base import Network
-from redjax.detect.models.rednet import REDNet
 from redjax.engine.task import Variables
 
 # A map has one value for each square of this many pixels.
@@ -84,7 +83,11 @@ class NetworkDetector:
 
     def initial_variables(self, key: Array, jpeg: bool) -> Variables:
         images, table = jax.tree.map(jax.numpy.asarray, _blank_input(self.smallest, jpeg))
-        return dict(self.module.init(key, images, table=table))
+        logits, variables = self.module.init_with_output(key, images, table=table)
+        if (shape := np.shape(logits)[1:]) != (2,):
+            name = type(self.module).__name__
+            raise ValueError(f"{name} must give two logits for each image, and gives {shape}")
+        return dict(variables)
 
     def variable_shapes(self, jpeg: bool) -> Variables:
         return jax.eval_shape(lambda: self.initial_variables(jax.random.key(0), jpeg))
@@ -118,8 +121,8 @@ class NetworkDetector:
     def log_odds(
         self, variables: Variables, planes: Sequence[Plane], batch: int | None = None
     ) -> np.ndarray:
-        if isinstance(self.module, REDNet) and not all(map(is_one_tile, planes)):
-            logits = [staged_logits(self.module, variables, plane) for plane in planes]
+        if self.module.judges_whole_plane and not all(map(is_one_tile, planes)):
+            logits = [whole_plane_logits(self.module, variables, plane) for plane in planes]
             return np.diff(logits)[:, 0]
         return np.array([odds.mean() for odds in self._outputs("odds", variables, planes, batch)])
 

@@ -67,12 +67,15 @@ class _Detection:
         }
 
     def describe(self) -> dict[str, Any]:
-        return {"data": {"train": len(self._train), "val": len(self._validation)}}
+        sizes = {"train": len(self._train), "val": len(self._validation)}
+        return {"data": sizes, "chroma": self.dataset.chroma}
 
     def finish(self, variables: Variables) -> tuple[Variables, dict[str, Any]]:
         config, dataset, found = self.config, self.dataset, {}
         if config.refit and self._detector.gives_map:
-            variables = jax.device_put(refit(config, variables, dataset, self._train))
+            variables = jax.device_put(
+                refit(config, variables, dataset, dataset.to_learn_from(self._train))
+            )
             found["validation"] = self.validate(variables)
         if not config.calibrate:
             return variables, found
@@ -84,8 +87,8 @@ class _Detection:
         log.info("expect an error P_E of about %.3f, by %d validation images", error, len(stegos))
         if error > _CHANCE_ERROR:
             log.warning(
-                "the detector stayed near chance. Try the rednet_lite preset, a higher start with "
-                "stego.curriculum=[1.0,0.7], a higher payload, or more steps"
+                "the detector stayed near chance. Try the rednet_lite preset, more steps%s",
+                "" if dataset.paired else ", stego.curriculum=[1.0,0.7] or a higher payload",
             )
         return variables, {**found, "calibration": calibration}
 
@@ -95,7 +98,7 @@ class DetectionTask(_Detection):
 
     def __init__(self, config: DetectConfig, dataset: DetectionSet | None = None) -> None:
         super().__init__(config, dataset)
-        self.pairs = Pairs(config, self.dataset, self._train)
+        self.pairs = Pairs(config, self.dataset, self.dataset.to_learn_from(self._train, True))
 
     def init(self, key: Array) -> Variables:
         return self._detector.initial_variables(key, self.dataset.coefficients)
@@ -110,7 +113,7 @@ class DetectionTask(_Detection):
             pairs = self.pairs.images(batch, key)
         # A pair stays on one device, because its two images are neighbours in the batch.
         images = pairs.reshape(-1, *pairs.shape[2:])
-        table = None if batch.table is None else batch.table.repeat(2, 0)
+        table = None if batch.table is None else jnp.repeat(batch.table, 2, 0)
         logits, collections = self._detector.module.apply(
             variables,
             images,
@@ -139,7 +142,8 @@ class FeatureTask(_Detection):
     """An `engine.task.OneShot`, for feature detectors."""
 
     def solve(self) -> Variables:
-        covers, stegos = training_features(self.config, self.dataset, self._train)
+        items = self.dataset.to_learn_from(self._train)
+        covers, stegos = training_features(self.config, self.dataset, items)
         log.info("fitting the ensemble to %d pairs of %d features", *covers.shape)
         return {"ensemble": ensemble.fit(covers, stegos, self.config.seed)}
 
