@@ -15,9 +15,9 @@ from redjax.io.image import Image, ImageError
 
 # A perceptual hash holds the signs of this many rows and columns of a thumbnail's DCT.
 _MODES = 16
-# Hashes that differ in no more of their 256 bits than this are of one picture. Resizing and JPEG
-# change up to about 20, and chest X-rays of different patients differ in more than 50.
-_SAME_PICTURE = 32
+# Hashes that differ in no more of their 256 bits than this are of one picture. Halving and JPEG
+# 75 change fewer in 99% of pictures, and of 400 chest X-rays no two patients' were closer than 59.
+_SAME_PICTURE = 42
 
 
 class Prepared(NamedTuple):
