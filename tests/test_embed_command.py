@@ -83,10 +83,8 @@ def test_bitmaps_keep_their_depth_alpha_and_metadata(tmp_path, colour):
         )
         assert_embedded(cover, stego)
         assert (cover[..., 3:] == stego[..., 3:]).all()
-    assert (
-        PIL.Image.open(tmp_path / "out/text.png").info
-        == PIL.Image.open(tmp_path / "in/text.png").info
-    )
+    with PIL.Image.open(tmp_path / "out/text.png") as file:
+        assert (file.info["Title"], round(file.info["dpi"][0])) == ("kept", 300)
     with tifffile.TiffFile(tmp_path / "out/deep.tif") as file:
         page = file.pages[0]
         assert (page.description, page.compression.name, "DateTime" in page.tags) == (

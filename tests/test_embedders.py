@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import hashlib
 
 import conseal
 import jax
@@ -13,11 +14,12 @@ from hypothesis import strategies as st
 import redjax
 from redjax.data.planes import Plane
 from redjax.io import jpeg
-from redjax.stego import sender
+from redjax.stego import randomness, sender
 from redjax.stego.costs import mipod
 from redjax.stego.cover import Cover
+from redjax.stego.embedder import Embedder
 from redjax.stego.methods import EMBEDDERS
-from redjax.stego.planes import solve_plane
+from redjax.stego.planes import embed_plane, solve_plane
 from tests.files import DATA, load, needs_data
 
 REFERENCE = DATA / "reference"
@@ -35,6 +37,11 @@ def cover_for(method, pixels):
         return Cover(jnp.asarray(pixels, float))
     coefficients, table = jpeg.components(jpeg.compress(pixels, 75))[0]
     return Cover(jnp.asarray(coefficients, float), table=table)
+
+
+def plane_of(cover):
+    dtype = np.uint8 if cover.table is None else np.int16
+    return Plane(np.asarray(cover.values, dtype), table=cover.table)
 
 
 def as_blocks(plane):
@@ -63,6 +70,7 @@ def test_hugo_costs_match_conseal(picture):
     assert_costs_match(jax.jit(EMBEDDERS["hugo"].cost)(cover_for("hugo", picture)), theirs)
 
 
+@pytest.mark.filterwarnings("ignore:invalid variance in flat areas")  # From conseal.
 def test_mipod_information_matches_conseal(picture):
     ours = jax.jit(lambda c: mipod.fisher_information(c, mipod.noise_power(c)))
     assert_costs_match(ours(cover_for("mipod", picture)), conseal.mipod.compute_cost(picture))
@@ -104,7 +112,7 @@ def reference_cover(method):
         ("suniward", "suniward/seal1_costmap.npz", ["rho"], 1e-4),
         ("wow", "wow/seal1_costmap.npz", ["rhoP1"], 1e-4),
         ("hugo", "hugo/seal1.npz", ["rhoP1", "rhoM1"], 1e-4),
-        # docs/data.md explains this exception.
+        # docs/embedding.md explains this exception.
         ("juniward", "juniward/seal1_costmap_original.npz", ["rho"], 2e-4),
         ("juniward_fixed", "juniward/seal1_costmap_fix_off_by_one.npz", ["rho"], 2e-4),
     ],
@@ -142,9 +150,7 @@ def test_change_rates_match_the_authors_stego_images(method):
 def test_entropy_is_the_payload_and_padding_changes_nothing(picture, method):
     cover, embedder, payloads = cover_for(method, picture), EMBEDDERS[method], [0.01, 0.4, 0.95]
     # This solves on a padded plane; the probabilities come from the plain one.
-    solutions = solve_plane(
-        embedder, Plane(np.asarray(cover.values, np.int16), table=cover.table), payloads
-    )
+    solutions = solve_plane(embedder, plane_of(cover), payloads)
     for payload, solution in zip(payloads, solutions, strict=True):
         bits = entropy(jax.jit(embedder.probabilities)(cover, solution))
         assert bits == pytest.approx(payload * int(cover.elements()), rel=1e-3)
@@ -173,6 +179,48 @@ def test_draws_follow_their_probabilities():
     np.testing.assert_allclose(
         [(changes == 1).mean(), (changes == -1).mean()], [0.1, 0.3], atol=0.006
     )
+
+
+def test_random_numbers_are_those_of_jax():
+    key = jax.random.key(2**31 + 5)
+    ours = jax.jit(randomness.uniform)(key, jnp.arange(999, dtype=jnp.uint32))
+    np.testing.assert_array_equal(ours, jax.random.uniform(key, (999,)))
+
+
+@given(st.integers(1, 7), st.integers(1, 7))
+def test_mirroring_at_the_real_border_is_numpys(height, width):
+    values = np.arange(49, dtype=np.float32).reshape(7, 7)
+    ours = mirrored(Cover(values, size=np.array([height, width])))[: height + 10, : width + 10]
+    np.testing.assert_array_equal(ours, np.pad(values[:height, :width], 5, "symmetric"))
+
+
+@jax.jit
+def mirrored(cover):
+    return cover.mirror(cover.values, 5)
+
+
+@pytest.mark.parametrize("method", ["suniward", "mipod", "juniward", "nsf5"])
+def test_tiles_give_the_stego_image_of_the_whole_plane(camera, method):
+    cover = cover_for(method, camera[90:226, 100:484].copy())
+    plane = plane_of(cover)
+    ours = embed_plane(EMBEDDERS[method], plane, 0.4, "name")[0].values
+    seed = np.frombuffer(hashlib.blake2b(b"('name',)", digest_size=8).digest(), "<u4")
+    whole = jax.jit(EMBEDDERS[method])(jax.random.wrap_key_data(seed), cover, 0.4)
+    assert (ours != plane.values).sum() > 500
+    assert (ours != whole).sum() <= 1  # Rounding may tip one draw.
+
+
+def test_many_sizes_share_two_programs(camera):
+    traced = []
+
+    def cost(cover):
+        traced.append(cover.values.shape)
+        return jnp.ones(cover.values.shape)
+
+    embedder = Embedder(cost, margin=3)
+    for height, width in np.random.default_rng(0).integers(1, 512, (12, 2)):
+        embed_plane(embedder, Plane(camera[:height, :width]), 0.4)
+    assert len(traced) == 2
 
 
 def test_embedders_work_under_vmap(picture):

@@ -23,6 +23,13 @@ def embed(
     ],
     payload: Annotated[float, Option(help="Bits per pixel, or per non-zero AC coefficient.")],
     seed: Annotated[int, Option(help="With each file's name, decides its changes.")] = 0,
+    chroma: Annotated[
+        bool,
+        Option(
+            "--chroma",
+            help="In a colour JPEG, give every component the payload, not only the luminance.",
+        ),
+    ] = False,
     force: Force = False,
     shard: Shard = None,
     plugins: Plugins = None,
@@ -35,7 +42,7 @@ def embed(
 
     The same command resumes. DST/manifest.jsonl records each file.
     """
-    records = redjax.embed_files(source, target, method, payload, seed, force, shard)
+    records = redjax.embed_files(source, target, method, payload, seed, force, shard, chroma)
     rates = [record["change_rate"] for record in records if "error" not in record]
     if rates:
         place = printable(str(target))

@@ -1,10 +1,12 @@
 """One reader for every format, which goes by a file's content and not by its name."""
 
+import contextlib
 import dataclasses
 import io
 import re
 import stat
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -146,37 +148,49 @@ def _checksum(frame: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(frame).data)
 
 
-def rewrite(data: bytes, image: Image) -> bytes:
-    """The lossless file `data` with the stored values of `image`, and all else as it was.
+def rewrite_frames(data: bytes, new_frame: Callable[[int], np.ndarray]) -> bytes:
+    """The lossless file `data` with new stored values, and all else as it was.
 
-    The frames are taken once each, in order. The result is checked by decoding it again.
+    `new_frame` is called once with each frame's number, in order. The result is checked by
+    decoding it again.
     """
-    cover, kind = open_image(data), f"this kind of {image.format.upper()}"
+    cover = open_image(data)
+    kind = f"this kind of {_format_of(data).upper()}"
     if cover.palette or cover.format == "jpeg":
         raise ImageError(f"{kind} does not store its pixels' values, so they cannot be replaced")
-    if list(cover.shapes) != list(image.shapes):
-        raise ImageError("the new frames differ from the file's in number or size")
-    checksums = {}
+    checksums = []
+    theirs: list[Exception] = []
 
     def noted(number: int) -> np.ndarray:
-        frame = np.asarray(image.frames[number], cover.dtype)
-        checksums[number] = _checksum(frame[..., : cover.channels])
+        try:
+            frame = np.asarray(new_frame(number), cover.dtype)
+        except Exception as error:
+            theirs.append(error)
+            raise
+        checksums.append(_checksum(frame[..., : cover.channels]))
         return frame
 
-    frames = Frames(cover.format, cover.shapes, cover.dtype, noted)
+    image = dataclasses.replace(
+        cover, frames=Frames(cover.format, cover.shapes, cover.dtype, noted)
+    )
     try:
         with quietly():
-            fresh = _codec(_format_of(data)).rewrite(
-                data, dataclasses.replace(cover, frames=frames)
-            )
-        stored = [_checksum(frame[..., : cover.channels]) for frame in open_image(fresh).frames]
-    except ImageError:
-        raise
+            fresh = _codec(_format_of(data)).rewrite(data, image)
     except Exception as error:
+        if theirs or isinstance(error, ImageError):  # Neither needs explaining.
+            raise (theirs[0] if theirs else error) from None
         raise ImageError(f"{kind} cannot be written ({error})") from error
-    if dict(enumerate(stored)) != checksums:
-        raise ImageError(f"{kind} cannot be written without loss")
-    return fresh
+    with contextlib.suppress(ImageError):
+        if checksums == [
+            _checksum(each[..., : cover.channels]) for each in open_image(fresh).frames
+        ]:
+            return fresh
+    raise ImageError(f"{kind} cannot be written without loss")
+
+
+def rewrite(data: bytes, image: Image) -> bytes:
+    """As `rewrite_frames`, with the frames of `image`."""
+    return rewrite_frames(data, lambda number: image.frames[number])
 
 
 def encode(

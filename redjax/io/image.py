@@ -119,7 +119,8 @@ class Reserved(NamedTuple):
     bounds: tuple[int, int] | None = None
 
 
-def _is_grey(frame: np.ndarray) -> bool:
+def is_grey(frame: np.ndarray) -> bool:
+    """Whether colour channels [H, W, C] are one, or three that are equal."""
     if frame.shape[-1] != 3:
         return frame.shape[-1] == 1
     return all(np.array_equal(frame[..., 0], frame[..., channel]) for channel in (1, 2))
@@ -201,7 +202,7 @@ class Image:
         """
         for frame in self.frames:
             colours = frame[..., : self.channels]
-            unsigned = (colours[..., :1] if _is_grey(colours) else colours).view(
+            unsigned = (colours[..., :1] if is_grey(colours) else colours).view(
                 f"u{frame.itemsize}"
             )
             yield unsigned + unsigned.dtype.type(-self.lowest) if self.lowest else unsigned
@@ -216,7 +217,7 @@ class Image:
         remaining = iter(planes)
         frames = [frame.copy() for frame in self.frames]
         for frame in frames:
-            count = 1 if _is_grey(frame[..., : self.channels]) else self.channels
+            count = 1 if is_grey(frame[..., : self.channels]) else self.channels
             colours = np.stack([next(remaining) for _ in range(count)], -1)
             frame[..., : self.channels] = (
                 colours.astype(np.int64) + self.lowest if self.lowest else colours

@@ -103,7 +103,7 @@ def open_image(data: bytes) -> Image:
 
 
 def _filtered(rows: np.ndarray, filters: np.ndarray, step: int) -> bytes:
-    """Rows of bytes [H, N], each after its filter and led by its number. A pixel is `step` bytes."""
+    """Rows of bytes [H, N], filtered and led by their filter's number. A pixel is `step` bytes."""
     padded = np.pad(rows, ((1, 0), (step, 0)))
     lines = np.column_stack([filters, rows])
     for number in set(filters.tolist()) - {0}:

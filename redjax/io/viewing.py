@@ -47,7 +47,7 @@ def _scaled(values: np.ndarray, old: float, new: int) -> np.ndarray:
 
 
 def used_peak(values: np.ndarray, peak: int) -> int:
-    """The value of white: `peak`, or that of the smallest usual depth that holds 16-bit `values`."""
+    """The value of white: `peak` or, for 16-bit `values`, that of the least depth they fit."""
     if peak != 65535:
         return peak
     largest = int(values.max())

@@ -1,32 +1,23 @@
 """Embedding in NumPy arrays."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from redjax.core.parallel import prefetch
-from redjax.data.planes import Plane, pixel_planes
-from redjax.io.image import Image, ImageError
+from redjax.data.planes import Plane
+from redjax.io.image import Image
 from redjax.stego.embedder import Embedder
+from redjax.stego.frames import Embedded, embed_checked, embed_frame
 from redjax.stego.methods import find_embedder
-from redjax.stego.planes import embed_plane
 
 
-def embed_checked(
-    embedder: Embedder, plane: Plane, payload: float, *identity: object
-) -> np.ndarray:
-    """The stego values of a plane that has room for the payload."""
-    stego, room = embed_plane(embedder, plane, payload, *identity)
-    if payload > room * (1 + 1e-4):
-        raise ImageError(f"it has room for a payload of only {room:.3g}")
-    return stego.values
-
-
-def embed_image(embedder: Embedder, image: Image, payload: float, *identity: object) -> Image:
-    """Embed the payload in each frame and colour channel, leaving alpha alone."""
-    if not 8 <= image.bits <= 16:
-        raise ImageError(f"it has {image.bits} bits per value, and embedding needs 8 to 16")
-    planes = enumerate(pixel_planes(image))
-    return image.with_planes([embed_checked(embedder, p, payload, *identity, n) for n, p in planes])
+def _for_each(embed_one: Callable[[int], Embedded], count: int) -> np.ndarray:
+    """The stego values of a batch. Starting threads takes as long as one small image does."""
+    results = prefetch(embed_one, range(count)) if count > 1 else [embed_one(0)]
+    return np.array([result.values for result in results])
 
 
 def _embed_pixels(
@@ -39,17 +30,21 @@ def _embed_pixels(
     batch = pixels if has_channels else pixels[..., None]
     batch = batch.reshape(-1, *batch.shape[-3:])
     # Wide integers are only a container: their pixels count from 0.
-    batch = batch.astype(np.uint16) if pixels.itemsize > 2 else batch
-    images = [Image("array", [frame], bits, 3 if frame.shape[-1] > 2 else 1) for frame in batch]
-    low, high = images[0].lowest, images[0].lowest + images[0].span
+    batch = batch.astype(
+        np.uint16 if pixels.itemsize > 2 else batch.dtype.newbyteorder("="), copy=False
+    )
+    image = Image("array", list(batch), bits, 3 if batch.shape[-1] > 2 else 1)
+    low, high = image.lowest, image.lowest + image.span
     if batch.shape[-1] > 4 or bits > 8 * batch.itemsize:
         raise ValueError(f"{bits}-bit pixels with {batch.shape[-1]} channels are not supported")
     if pixels.min() < low or pixels.max() > high:
         raise ValueError(f"{bits}-bit pixels must lie in {low}..{high}")
-    stegos = prefetch(
-        lambda n: embed_image(embedder, images[n], payload, seed, n), range(len(batch))
-    )
-    return np.array([stego.frames[0] for stego in stegos], pixels.dtype).reshape(pixels.shape)
+
+    def embed_one(number: int) -> Embedded:
+        identities = ((seed, number, plane) for plane in itertools.count())
+        return embed_frame(embedder, image, batch[number], payload, identities)
+
+    return _for_each(embed_one, len(batch)).astype(pixels.dtype, copy=False).reshape(pixels.shape)
 
 
 def embed(
@@ -84,7 +79,5 @@ def embed(
     if h % 8 or w % 8 or np.shape(table) != (8, 8):
         raise ValueError("coefficients must fill whole 8x8 blocks, and the table must be 8x8")
     planes = [Plane(plane, table=np.asarray(table)) for plane in values.reshape(-1, h, w)]
-    stegos = prefetch(
-        lambda n: embed_checked(embedder, planes[n], payload, seed, n), range(len(planes))
-    )
-    return np.array(list(stegos)).reshape(values.shape)
+    stegos = _for_each(lambda n: embed_checked(embedder, planes[n], payload, seed, n), len(planes))
+    return stegos.reshape(values.shape)

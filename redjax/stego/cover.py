@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
+# An 8-bit JPEG codes an AC coefficient's magnitude in at most ten bits.
 MAX_COEFFICIENT = 1023
 # A cost so high that it is paid only when nothing else can carry the payload.
 WET = 1e10
@@ -20,12 +22,14 @@ class Cover(NamedTuple):
         table: The quantisation table [8, 8] of coefficients; None for pixels.
         size: The real height and width [2], when `values` is padded below and to the right so
             that planes of many sizes share one compiled function.
+        allowed: Where [2, H, W] the file allows adding and subtracting one, if not everywhere.
     """
 
     values: Array
     peak: ArrayLike = 255
     table: Array | None = None
     size: Array | None = None
+    allowed: Array | None = None
 
     def inside(self) -> Array:
         """Which positions [H, W] are real."""
@@ -40,21 +44,36 @@ class Cover(NamedTuple):
         dc = (jnp.arange(h)[:, None] % 8 == 0) & (jnp.arange(w)[None] % 8 == 0)
         return (self.values != 0) & ~dc & self.inside()
 
+    def counted(self) -> Array:
+        """What [H, W] a payload is relative to: the pixels, or the non-zero AC coefficients."""
+        return self.inside() if self.table is None else self.nonzero_ac()
+
     def elements(self) -> Array:
-        """What a payload is relative to: pixels, or non-zero AC coefficients."""
-        return (self.inside() if self.table is None else self.nonzero_ac()).sum()
+        """How many elements are `counted`."""
+        return self.counted().sum()
 
     def movable(self) -> Array:
-        """Where [2, H, W] adding one, and subtracting one, stays in range."""
+        """Where [2, H, W] adding one, and subtracting one, stays in range and is allowed."""
         low, high = (0, self.peak) if self.table is None else (-MAX_COEFFICIENT, MAX_COEFFICIENT)
-        return jnp.stack([self.values < high, self.values > low]) & self.inside()[None]
+        movable = jnp.stack([self.values < high, self.values > low]) & self.inside()[None]
+        return movable if self.allowed is None else movable & self.allowed
 
     def mirror(self, field: Array, margin: int, cell: int = 1) -> Array:
         """Extend `field`, with one value per `cell` positions, by mirroring at the real border."""
-        if self.size is None:
-            return jnp.pad(field, margin, "symmetric")
-        for axis in (0, 1):
-            size = self.size[axis] // cell
-            index = jnp.arange(-margin, field.shape[axis] + margin) % (2 * size)
-            field = field.take(jnp.minimum(index, 2 * size - 1 - index), axis, mode="clip")
-        return field
+        if not margin:
+            return field
+        sizes = field.shape if self.size is None else self.size // cell
+
+        def fill(side: Array, padded: Array) -> Array:
+            padded = lax.dynamic_update_slice(padded, field, (margin, margin))
+            for axis in 1, 0:
+                start, period = side * (sizes[axis] + margin), 2 * sizes[axis]
+                index = (start - margin + jnp.arange(margin)) % period
+                source = margin + jnp.minimum(index, period - 1 - index)
+                border = padded.take(source, axis, mode="clip")
+                padded = lax.dynamic_update_slice_in_dim(padded, border, start, axis)
+            return padded
+
+        # A loop over the two sides makes XLA store the result. It would otherwise compute the
+        # field and its mirroring again for each tap of the filter that follows.
+        return lax.fori_loop(0, 2, fill, jnp.zeros(np.add(field.shape, 2 * margin), field.dtype))

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, final
 
 import jax.numpy as jnp
 from jax import Array
@@ -37,22 +37,33 @@ class Embedder:
     exponent: sender.Exponent = jnp.asarray
     capacity: float = math.log2(3)
 
-    def _costs(self, cover: Cover, context: Array) -> Array:
+    def costs(self, cover: Cover, context: Array) -> Array:
+        """The costs [1, H, W], or [2, H, W] where +1 and -1 differ."""
         cover = cover._replace(values=cover.values.astype(jnp.float32))
         cost = self.cost(cover, context) if self.context else self.cost(cover)
         return cost.reshape(-1, *cover.values.shape)
 
+    def log_lambda(self, costs: Array, movable: Array, bits: Array) -> Array:
+        """The log lambda at which the changes carry `bits`."""
+        return sender.solve(costs, movable, bits, self.exponent)
+
+    def probabilities_at(self, costs: Array, movable: Array, log_lambda: Array) -> Array:
+        """The probabilities [2, H, W] of +1 and -1."""
+        return sender.probabilities(costs, movable, log_lambda, self.exponent)
+
+    @final
     def solve(self, cover: Cover, payload: ArrayLike) -> Array:
-        """The two numbers [2] that tie any crop of `cover` to a payload in the whole of it."""
+        """Return [context, log lambda], solved on the whole plane and reused for its crops."""
         context = self.context(cover) if self.context else jnp.float32(0)
         bits = cover.elements() * jnp.float32(payload)
-        costs = self._costs(cover, context)
-        return jnp.stack([context, sender.solve(costs, self.movable(cover), bits, self.exponent)])
+        costs = self.costs(cover, context)
+        return jnp.stack([context, self.log_lambda(costs, self.movable(cover), bits)])
 
+    @final
     def probabilities(self, cover: Cover, solution: Array) -> Array:
-        """The probabilities [2, H, W] of +1 and -1, in a plane or in a crop of it."""
-        costs = self._costs(cover, solution[0])
-        return sender.probabilities(costs, self.movable(cover), solution[1], self.exponent)
+        """The probabilities [2, H, W] of +1 and -1 in a plane or crop, from `solve`'s result."""
+        costs = self.costs(cover, solution[0])
+        return self.probabilities_at(costs, self.movable(cover), solution[1])
 
     def __call__(self, key: Array, cover: Cover, payload: ArrayLike) -> Array:
         """The stego values [H, W], in the cover's dtype, at a payload in bpp or bpnzAC."""

@@ -21,7 +21,7 @@ EMBEDDERS = {
     "juniward": _juniward(uniward.juniward_cost),
     "juniward_fixed": _juniward(functools.partial(uniward.juniward_cost, fix_off_by_one=True)),
     "uerd": Embedder(uerd.cost, uerd.REACH, "jpeg"),
-    "nsf5": Embedder(uniform.cost, 0, "jpeg", movable=uniform.shrink, capacity=1),
+    "nsf5": uniform.Uniform(uniform.cost, 0, "jpeg", movable=uniform.shrink, capacity=1),
 }
 
 

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from typing import cast
 
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
@@ -11,13 +12,6 @@ from redjax.io.image import Frames, Image, ImageError, check_size
 
 _FILE_SIZE, _PIXEL_BYTES = 2, 34  # Where the headers keep these two sizes.
 _LONGEST_RUN = 255
-
-
-def _raw_cells(data: bytes, file: BmpImageFile) -> np.ndarray:
-    """A view [H, W, bytes] of the uncompressed pixels in `data`, top row first."""
-    _, _, offset, (order, stride, direction) = file.tile[0]  # type: ignore[misc]
-    shape = file.height, file.width, len(order)
-    return np.ndarray(shape, np.uint8, data, offset, (stride, len(order), 1))[::direction]
 
 
 def open_image(data: bytes) -> Image:
@@ -34,7 +28,7 @@ def open_image(data: bytes) -> Image:
 
 def _run_lengths(rows: np.ndarray) -> bytes:
     """RLE8, as pairs of a count and a value. Each row ends with 0, 0 and the image with 0, 1."""
-    parts = []
+    parts: list[bytes] = []
     for row in rows:
         starts = np.flatnonzero(np.diff(row.astype(int), prepend=-1))
         starts = np.union1d(starts, np.arange(0, len(row), _LONGEST_RUN))
@@ -46,7 +40,8 @@ def _run_lengths(rows: np.ndarray) -> bytes:
 def rewrite(data: bytes, image: Image) -> bytes:
     """The file `data` with new pixels, under the same headers."""
     file, frame = BmpImageFile(io.BytesIO(data)), image.frames[0]
-    decoder, _, offset, (order, *_, direction) = file.tile[0]  # type: ignore[misc]
+    decoder, _, offset, arguments = file.tile[0]
+    order, stride, direction = cast(tuple[str, int, int], arguments)
     if decoder == "bmp_rle" and file.info["compression"] == 1:
         (size,), (old,) = (struct.unpack_from("<I", data, at) for at in (_FILE_SIZE, _PIXEL_BYTES))
         edit = Edit(
@@ -59,7 +54,8 @@ def rewrite(data: bytes, image: Image) -> bytes:
     if decoder != "raw" or not set(order) <= set("LRGBAX"):
         raise ImageError("it packs its pixels into fewer than 8 bits a channel")
     fresh = bytearray(data)
-    cells = _raw_cells(fresh, file)  # type: ignore[arg-type]
+    shape, strides = (file.height, file.width, len(order)), (stride, len(order), 1)
+    cells = np.ndarray(shape, np.uint8, fresh, offset, strides)[::direction]
     for channel, letter in enumerate(file.mode):
         cells[..., order.index(letter)] = frame[..., channel]
     return bytes(fresh)

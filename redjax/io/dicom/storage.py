@@ -81,7 +81,8 @@ class Storage:
             raise ValueError("its tags give it no pixels")
         self.precision, self.lossy, self.halved_chroma = tags.BitsAllocated, False, False
         self._values, self._planar = int(np.prod(self.shape)), bool(tags.get("PlanarConfiguration"))
-        self._codec, self.fragments = _CODECS.get(header.syntax), []
+        self._codec = _CODECS.get(header.syntax)
+        self.fragments: list[list[slice]] = []
         if header.items:
             self._check_encapsulated()
         else:

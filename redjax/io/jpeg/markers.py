@@ -98,14 +98,14 @@ class Layout(NamedTuple):
         return not self.frame.lossless or any(scan.shift for scan in self.scans)
 
 
-def _frame(data: bytes, marker: int, place: slice) -> Frame:
+def frame_header(data: bytes, marker: int, place: slice) -> Frame:
     bits, height, width, count = struct.unpack_from(">BHHB", data, place.start + 4)
     fields = data[place.start + 10 : place.start + 10 + 3 * count]
     sampling = [(both & 15, both >> 4) for both in fields[1::3]]
     return Frame(marker, place, bits, height, width, fields[::3], sampling)
 
 
-def _scan(data: bytes, place: slice, frame: Frame, interval: int) -> Scan:
+def scan_header(data: bytes, place: slice, frame: Frame, interval: int) -> Scan:
     fields, (first, last, shifts) = data[place][5:-3], data[place.stop - 3 : place.stop]
     # Some writers give all components one identifier, and decoders then take them in order.
     in_order = fields[::2] == frame.ids
@@ -143,12 +143,12 @@ def layout(data: bytes) -> Layout:
             break
         found.append((marker, place))
         if marker in FRAME_HEADERS:
-            frame = _frame(data, marker, place)
+            frame = frame_header(data, marker, place)
             uncoded = {(c, k) for c in range(len(frame.ids)) for k in range(64)}
         elif marker == RESTART_INTERVAL:
             interval = int.from_bytes(data[place][4:6])
         elif marker == START_OF_SCAN and frame:
-            scans.append(scan := _scan(data, place, frame, interval))
+            scans.append(scan := scan_header(data, place, frame, interval))
             band = range(64) if frame.lossless else range(scan.first, scan.last + 1)
             if frame.lossless or not scan.shift:
                 uncoded -= {(c, k) for c in scan.components for k in band}
@@ -191,7 +191,7 @@ def _listed_tables(data: bytes, found: Layout) -> Iterator[Table]:
 
 
 @functools.cache
-def _default_tables() -> list[Table]:
+def default_tables() -> list[Table]:
     """The standard's example tables, which frames of Motion JPEG use without listing them."""
     output = io.BytesIO()
     PIL.Image.new("RGB", (8, 8)).save(output, "JPEG")
@@ -201,4 +201,4 @@ def _default_tables() -> list[Table]:
 
 def huffman_tables(data: bytes, found: Layout) -> list[Table]:
     """A file's tables, after the defaults. A scan uses the last of each slot that precedes it."""
-    return [*_default_tables(), *_listed_tables(data, found)]
+    return [*default_tables(), *_listed_tables(data, found)]

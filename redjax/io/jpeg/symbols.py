@@ -165,7 +165,7 @@ def as_mcus(blocks: np.ndarray, frame: Frame, scan: Scan, component: int) -> np.
 
 
 def of_blocks(blocks: Sequence[np.ndarray], frame: Frame, scan: Scan) -> tuple[Symbols, np.ndarray]:
-    """A DCT scan's symbols in order, and each one's restart interval, from every component's blocks."""
+    """A DCT scan's symbols in order, and each one's restart interval. See `as_mcus`."""
     mcus = [as_mcus(blocks[component], frame, scan, component) for component in scan.components]
     count, sizes = len(mcus[0]), [each.shape[1] for each in mcus]
     interval = scan.interval or count

@@ -16,7 +16,7 @@ from redjax.io.directories import Directories
 from redjax.io.edits import Edit, edited, overwrite, relocation
 from redjax.io.image import Image, ImageError
 from redjax.io.jpeg import huffman, symbols
-from redjax.io.jpeg.markers import Frame, Layout, Scan, Table, huffman_tables, layout
+from redjax.io.jpeg.markers import Layout, Scan, Table, huffman_tables, layout
 from redjax.io.jpeg.reading import bare, checked_layout, components, loaded, stored_samples
 
 _EXIF, _MULTI_PICTURE = 0xE1, 0xE2
@@ -141,13 +141,11 @@ def _filling_blocks(
     enlarged = edited(data, [overwrite(frame.place.start + 5, struct.pack(">HH", *size))])
     with loaded(bare(enlarged, found), frame) as read:
         full = read.blocks
-    same = (
-        np.array_equal(
-            *(symbols.as_mcus(each[number], frame, scan, number) for each in (blocks, full))
-        )
-        for number in range(len(blocks))
-    )
-    return None if all(same) else full
+    for number, pair in enumerate(zip(blocks, full, strict=True)):
+        usual, real = (symbols.as_mcus(each, frame, scan, number) for each in pair)
+        if not np.array_equal(usual, real):
+            return full
+    return None
 
 
 def _arithmetic(data: bytes, found: Layout, new: list[np.ndarray]) -> list[Edit]:
@@ -164,10 +162,6 @@ def _arithmetic(data: bytes, found: Layout, new: list[np.ndarray]) -> list[Edit]
     if streams[0] != data[place]:
         raise ImageError("its arithmetic coding cannot be kept: convert it with jpegtran first")
     return [Edit(place.start, place.stop, streams[1])]
-
-
-def _block_coder(blocks: list[np.ndarray], frame: Frame) -> _Coder:
-    return functools.partial(symbols.of_blocks, blocks, frame)
 
 
 def with_coefficients(data: bytes, planes: Sequence[np.ndarray]) -> bytes:
@@ -189,7 +183,8 @@ def with_coefficients(data: bytes, planes: Sequence[np.ndarray]) -> bytes:
     if found.frame.arithmetic:
         edits = _arithmetic(data, found, new)
     else:
-        edits = _recoded(data, found, *(_block_coder(b, found.frame) for b in (old, new)), faulty)
+        before, after = (functools.partial(symbols.of_blocks, b, found.frame) for b in (old, new))
+        edits = _recoded(data, found, before, after, faulty)
     try:
         fresh = _finished(data, found, edits)
     except (ValueError, struct.error) as error:

@@ -6,7 +6,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -92,7 +92,7 @@ def _lerc_error(blob: bytes) -> float:
 
 
 def check(page: TiffPage, data: bytes) -> bool:
-    """Refuse a page whose pieces are missing, or larger than it says. Return whether it is lossy."""
+    """Refuse a page whose pieces are missing or too large. Return whether it is lossy."""
     code, lossy = page.compression, page.compression in _PRESUMED_LOSSY
     if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(grid(page)):
         raise ValueError("it lists too few strips or tiles")
@@ -153,7 +153,7 @@ def encode(page: TiffPage, samples: np.ndarray, old: bytes) -> bytes:
     if code == _PNG:
         return bytes(imagecodecs.png_encode(picture))
     if code == _LERC:
-        wrapper = (
+        wrapper: Literal["zstd", "deflate"] | None = (
             None
             if old.startswith(_LERC_SIGNATURE)
             else "zstd"
@@ -165,7 +165,7 @@ def encode(page: TiffPage, samples: np.ndarray, old: bytes) -> bytes:
         samples = tifffile.TIFF.PREDICTORS[page.predictor](samples, axis=-2)
     rows = samples.reshape(-1, samples.shape[2] * samples.shape[3])
     if page.bitspersample % 8:
-        bits = rows[..., None] >> np.arange(page.bitspersample - 1, -1, -1, np.uint8) & 1
+        bits = rows[..., None] >> np.arange(page.bitspersample - 1, -1, -1, dtype=np.uint8) & 1
         rows = np.packbits(bits.reshape(len(rows), -1), axis=1)
     rows = rows.astype(rows.dtype.newbyteorder(page.parent.byteorder), order="C").view(np.uint8)
     if code == tifffile.COMPRESSION.PACKBITS:  # No run may cross the end of a row.

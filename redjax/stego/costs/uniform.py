@@ -2,8 +2,8 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
+from redjax.stego import sender
 from redjax.stego.cover import Cover
 from redjax.stego.embedder import Embedder
 
@@ -24,12 +24,25 @@ def shrink(cover: Cover) -> Array:
     return jnp.stack([cover.values < 0, cover.values > 0]) & cover.nonzero_ac()[None]
 
 
-class Uncoded(Embedder):
-    """Writes one bit per chosen pixel with no code, so that half of those pixels change."""
+class Uniform(Embedder):
+    """Treats every element alike, and moves each one way only, so one element gives lambda."""
 
-    def solve(self, cover: Cover, payload: ArrayLike) -> Array:
-        return jnp.array([0, payload], jnp.float32)
+    def at_rate(self, rate: Array) -> Array:
+        """The log lambda at which each element that can move carries `rate` bits."""
+        return sender.newton(jnp.ones((1, 1)), jnp.array([[True], [False]]), rate, self.exponent)
 
-    def probabilities(self, cover: Cover, solution: Array) -> Array:
-        movable = self.movable(cover)
-        return movable * solution[1] / 2 / jnp.maximum(movable.sum(0, keepdims=True), 1)
+    def log_lambda(self, costs: Array, movable: Array, bits: Array) -> Array:
+        return self.at_rate(bits / jnp.maximum(movable.any(0).sum(), 1))
+
+
+class Uncoded(Uniform):
+    """Writes one bit per chosen pixel with no code, so that half of those pixels change.
+
+    The share of the pixels that are chosen takes the place of log lambda.
+    """
+
+    def at_rate(self, rate: Array) -> Array:
+        return jnp.minimum(rate, 1)
+
+    def probabilities_at(self, costs: Array, movable: Array, log_lambda: Array) -> Array:
+        return movable * log_lambda / 2 / jnp.where(movable[:1] & movable[1:], 2, 1)
