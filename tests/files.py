@@ -2,6 +2,7 @@
 
 import io
 import os
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 from redjax.core.config import ADDED
 from redjax.detect.catalogue import DETECTORS
+from redjax.io import formats
 from redjax.stego.methods import EMBEDDERS
 
 ROOT = Path(__file__).parents[1]
@@ -76,3 +78,29 @@ def save_dicom(path, dataset):
     path.parent.mkdir(parents=True, exist_ok=True)
     dataset.save_as(path, enforce_file_format=True)
     return path
+
+
+def dicom_bytes(dataset):
+    pydicom.dcmwrite(output := io.BytesIO(), dataset, enforce_file_format=True)
+    return output.getvalue()
+
+
+def noise(shape, bits, signed=False):
+    low = -(2 ** (bits - 1)) if signed else 0
+    dtype = f"{'i' if signed else 'u'}{1 if bits <= 8 else 2}"
+    return np.random.default_rng(0).integers(low, low + 2**bits, shape).astype(dtype)
+
+
+def rewritten(data, frames):
+    """The product's copy of a file, with other frames [F, H, W, C]."""
+    return formats.rewrite_frames(data, frames.__getitem__)
+
+
+def peak_bytes(function):
+    """The most memory that Python and NumPy hold at once during a call."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -11,7 +11,7 @@ from pydicom import uid
 
 import redjax
 from redjax.data import samples
-from tests.files import dicom, load, png_bytes, save, save_dicom
+from tests.files import dicom, load, noise, png_bytes, save, save_dicom
 
 HILL = "--method", "hill", "--payload", 0.4
 
@@ -121,6 +121,65 @@ def test_dicom_keeps_its_tags_and_gets_a_new_uid(tmp_path, tiles, syntax):
     assert [e.keyword for e in cover if e != stego[e.tag]] == ["SOPInstanceUID", "PixelData"]
 
 
+@pytest.mark.parametrize("key", [(9,), (9, 9, 9), (9, 8, 10)])
+def test_a_colour_key_stays_on_the_same_pixels(tmp_path, key):
+    pixels = noise((64, 64, len(key)), 2) + 8
+    pixels = pixels[..., [0, 0, 0]] if key == (9, 9, 9) else pixels
+    cover = save(tmp_path / "cover.png", pixels.squeeze(), transparency=key if key[1:] else 9)
+    (record,) = redjax.embed_files(cover, tmp_path / "stego.png", "lsbm", 0.4)
+    stego = np.atleast_3d(load(tmp_path / "stego.png"))
+    np.testing.assert_array_equal((stego == key).all(-1), (pixels == key).all(-1))
+    assert (pixels == key).all(-1).any()
+    assert record["change_rate"] == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_dicoms_declared_extremes_stay_true_and_unchanged(tmp_path):
+    frames = noise((1, 64, 64), 3) + 100
+    frames[0, 9, 9] = 200
+    dataset = dicom(frames, 8)
+    dataset.add_new("SmallestImagePixelValue", "US", 100)
+    dataset.add_new("LargestImagePixelValue", "US", 200)
+    redjax.embed_files(save_dicom(tmp_path / "a.dcm", dataset), tmp_path / "b.dcm", "lsbm", 0.99)
+    stego = pydicom.dcmread(tmp_path / "b.dcm")
+    assert (stego.pixel_array.min(), stego.pixel_array.max()) == (100, 200)
+    assert (stego.SmallestImagePixelValue, stego.LargestImagePixelValue) == (100, 200)
+
+
+def test_halved_chroma_is_changed_where_it_is_stored(tmp_path):
+    dataset, stored = dicom(noise((1, 64, 64, 3), 8), 8), noise(64 * 64 * 2, 8)
+    dataset.PhotometricInterpretation, dataset.PixelData = "YBR_FULL_422", stored.tobytes()
+    source = save_dicom(tmp_path / "a.dcm", dataset)
+    np.testing.assert_array_equal(
+        redjax.read(source).frames[0], pydicom.pixels.pixel_array(source, raw=True)
+    )
+    (record,) = redjax.embed_files(source, tmp_path / "b.dcm", "lsbm", 0.4)
+    stego = np.frombuffer(pydicom.dcmread(tmp_path / "b.dcm").PixelData, np.uint8)
+    assert_embedded(stored, stego)
+    assert record["change_rate"] == (stego != stored).mean()
+    np.testing.assert_allclose((stego != stored).reshape(-1, 4).mean(0), 0.2, atol=0.03)
+
+
+def test_every_frame_of_a_stack_gets_its_own_changes(tmp_path, tiles):
+    stack = np.array([tiles[0]] * 5)
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, truncate=True)
+    redjax.embed_files(tmp_path / "a.tif", tmp_path / "b.tif", "hill", 0.4)
+    stego = tifffile.imread(tmp_path / "b.tif")
+    assert_embedded(stack, stego)
+    assert len({frame.tobytes() for frame in [stack[0], *stego]}) == 6
+
+
+def test_chroma_gives_every_component_the_payload(cli, tmp_path, colour):
+    source = save(tmp_path / "in/a.jpg", colour, quality=95)
+    command = "embed", source, tmp_path / "out", "--method", "uerd", "--payload", 0.4
+    assert cli(*command, "--chroma")[0] == 0
+    cover, stego = (jpeglib.read_dct(str(tmp_path / side / "a.jpg")) for side in ("in", "out"))
+    for name in "Y", "Cb", "Cr":
+        assert_embedded(getattr(cover, name), getattr(stego, name))
+    assert json.loads((tmp_path / "out/manifest.jsonl").read_text())["chroma"] is True
+    assert "--force" in cli(*command)[2]
+    assert "for JPEG methods" in cli("embed", source, tmp_path / "out", *HILL, "--chroma")[2]
+
+
 def test_refusals_give_the_reason_and_spare_the_other_files(cli, tmp_path, tiles):
     lossy = dicom(np.array(tiles[:1]), 8)
     lossy.LossyImageCompression = "01"
@@ -128,9 +187,10 @@ def test_refusals_give_the_reason_and_spare_the_other_files(cli, tmp_path, tiles
     save(tmp_path / "in/photo.jpg", tiles[0])
     PIL.Image.fromarray(tiles[0]).quantize(9).save(tmp_path / "in/indexed.png")
     save(tmp_path / "in/good.png", tiles[0])
+    (tmp_path / "in/share").symlink_to("unmounted")
     status, _, messages = cli("embed", tmp_path / "in", tmp_path / "out", *HILL)
     assert status == 2
-    for reason in ("lossy DICOM", "use juniward", "palette", "3 of 4"):
+    for reason in ("lossy DICOM", "use juniward", "palette", "link to unmounted", "4 of 5"):
         assert reason in messages
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "good.png",

@@ -12,7 +12,7 @@ from pydicom import uid
 
 from redjax.io.dicom.header import Header
 from redjax.io.image import ImageError, UnsupportedError, check_size
-from redjax.io.jpeg import streams, writing
+from redjax.io.jpeg import packets, streams, writing
 
 _DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 _UNCOMPRESSED_FRAMES = "1.2.840.10008.1.2.1.98"
@@ -119,17 +119,14 @@ class Storage:
             raise UnsupportedError(f"its transfer syntax, {syntax.name}, is not supported")
         self.fragments = _frame_fragments(self.header, self.count)
         if self._codec:
-            sizes = []
-            for number in range(self.count):
-                stream = self._codec.describe(content := self.content(number))
+            may_be_cut = syntax in (uid.JPEG2000, uid.HTJ2K)
+            for content in map(self.content, range(self.count)):
+                stream = self._codec.describe(content)
                 stream.check_fits(self.shape)
-                self.precision, self.lossy = (
-                    min(self.precision, stream.bits),
-                    self.lossy or stream.lossy,
+                self.precision = min(self.precision, stream.bits)
+                self.lossy = (
+                    self.lossy or stream.lossy or (may_be_cut and not packets.is_whole(content))
                 )
-                sizes.append(len(content))
-            if syntax in (uid.JPEG2000, uid.HTJ2K) and not self.lossy:
-                self.lossy = streams.is_truncated(self.content(int(np.argmax(sizes))))
 
     @property
     def swaps_bytes(self) -> bool:

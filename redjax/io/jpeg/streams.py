@@ -14,15 +14,10 @@ import numpy as np
 
 from redjax.io.edits import Edit, edited
 from redjax.io.image import ImageError
-from redjax.io.jpeg import markers, reading
+from redjax.io.jpeg import markers, packets, reading
 
 _LS_FRAME = 0xF7
 _LS_MARKER = re.compile(rb"\xff[\x80-\xcf\xd8-\xfe]")
-_CODESTREAM = b"\xff\x4f\xff\x51"
-_CODING_STYLE, _COMPONENT_STYLE, _START_OF_TILE = 0x52, 0x53, 0x90
-# Encoders agree on the size of a whole reversible stream to about 1%. Dropping even its last
-# bit plane takes off a tenth or more.
-_WHOLE_SHARE = 0.96
 
 
 class Stream(NamedTuple):
@@ -108,18 +103,14 @@ def recode_jpeg_ls(data: bytes, samples: np.ndarray) -> bytes:
 
 def _j2k_header(data: bytes) -> Iterator[tuple[int, bytes]]:
     """The marker and content of each segment in a JPEG 2000 codestream's main header."""
-    start = data.index(_CODESTREAM) + 2
-    while (marker := data[start + 1]) != _START_OF_TILE:
-        stop = start + 2 + int.from_bytes(data[start + 2 : start + 4])
-        yield marker, data[start + 4 : stop]
-        start = stop
+    return packets.header_segments(data, data.index(packets.CODESTREAM) + 2)
 
 
 def describe_jpeg_2000(data: bytes) -> Stream:
-    """`lossy` is true of the irreversible wavelet. For the reversible one, see `is_truncated`."""
+    """`lossy` is true of the irreversible wavelet. For the other, see `packets.is_whole`."""
     (_, size), *others = _j2k_header(data)
     right, bottom, left, top, channels, depth = struct.unpack_from(">2x4I16xHB", size)
-    wavelet_at = {_CODING_STYLE: 9, _COMPONENT_STYLE: 6}
+    wavelet_at = {packets.CODING_STYLE: 9, packets.COMPONENT_STYLE: 6}
     lossy = any(content[wavelet_at[m]] == 0 for m, content in others if m in wavelet_at)
     return Stream((bottom - top, right - left, channels), (depth & 0x7F) + 1, lossy)
 
@@ -131,11 +122,11 @@ def decode_jpeg_2000(data: bytes) -> np.ndarray:
 
 def recode_jpeg_2000(data: bytes, samples: np.ndarray) -> bytes:
     """New samples [H, W, C], coded reversibly with the precision and transforms of `data`."""
-    style = dict(_j2k_header(data))[_CODING_STYLE]
+    style = dict(_j2k_header(data))[packets.CODING_STYLE]
     return bytes(
         imagecodecs.jpeg2k_encode(
             np.ascontiguousarray(samples),
-            codecformat="j2k" if data.startswith(_CODESTREAM) else "jp2",
+            codecformat="j2k" if data.startswith(packets.CODESTREAM) else "jp2",
             planar=False,
             reversible=True,
             bitspersample=describe_jpeg_2000(data).bits,
@@ -143,18 +134,6 @@ def recode_jpeg_2000(data: bytes, samples: np.ndarray) -> bytes:
             resolutions=style[5] + 1,
         )
     )
-
-
-def is_truncated(data: bytes) -> bool:
-    """Whether a reversible JPEG 2000 stream was cut to a bit rate, which no header records.
-
-    Its pixels then need more bytes, when they are coded whole, than it has.
-    """
-    sizes = [
-        len(stream) - stream.index(b"\xff\x90\x00\x0a")  # From the first tile on.
-        for stream in (data, recode_jpeg_2000(data, decode_jpeg_2000(data)))
-    ]
-    return sizes[0] < _WHOLE_SHARE * sizes[1]
 
 
 def is_signed(data: bytes) -> bool:

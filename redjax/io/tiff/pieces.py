@@ -13,7 +13,7 @@ import numpy as np
 
 from redjax.io.bitmaps import webp
 from redjax.io.image import ImageError, UnsupportedError
-from redjax.io.jpeg import streams, writing
+from redjax.io.jpeg import packets, streams, writing
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -108,13 +108,11 @@ def check(page: TiffPage, data: bytes) -> bool:
             describe = streams.describe_jpeg if code in JPEG else streams.describe_jpeg_2000
             stream = describe((page.jpegheader or b"") + data[place])
             stream.check_fits(piece_shape(page)[1:])
-            lossy |= stream.lossy
+            lossy = lossy or stream.lossy or not (code in JPEG or packets.is_whole(data[place]))
         elif code in _WEBP:
             lossy |= webp.is_lossy(data[place])
         elif code == _LERC:  # Whole numbers come back exactly from within half a step.
             lossy |= _lerc_error(_lerc_blob(page, data[place])) > 0.5
-    if code in _JPEG_2000 and places and not lossy:
-        return streams.is_truncated(data[max(places, key=lambda place: place.stop - place.start)])
     return lossy
 
 
