@@ -7,7 +7,6 @@ and stego images alike.
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -15,6 +14,7 @@ from redjax.data.planes import Plane
 from redjax.detect.calibration.record import KnownSources
 from redjax.detect.inference.tiles import network_input, over_tiles
 from redjax.detect.models import texture
+from redjax.ops.programs import stored_jit
 
 _NOISE = "its noise or sharpness is unlike the training images' (another source or processing)"
 _COMPRESSION = "its compression history is unlike the training images'"
@@ -39,7 +39,7 @@ _SLACK = 1.2
 _GAP = 20
 
 
-@jax.jit
+@stored_jit()
 def _describe_tiles(values: Array, table: Array | None) -> Array:
     return texture.statistics(network_input(values, table), table)
 

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NoReturn
 
@@ -14,6 +13,7 @@ from redjax.data.planes import Plane
 from redjax.detect.features import dctr, ensemble, psrm, srm
 from redjax.detect.inference.tiles import TILE, network_input, over_tiles
 from redjax.engine.task import Variables
+from redjax.ops.programs import stored_jit
 from redjax.stego.cover import Cover
 from redjax.stego.embedder import Domain
 from redjax.stego.methods import EMBEDDERS
@@ -54,7 +54,7 @@ class FeatureDetector(abc.ABC):
         return self.tile_gigaflops * (size / TILE) ** 2
 
     def tile_program(self, variables: Variables, tiles: Array, tables: Array | None) -> Array:
-        return _tile_features(self, tiles, tables)
+        return _tile_features.jitted(self, tiles, tables)
 
     def features(
         self, variables: Variables, planes: Sequence[Plane], batch: int | None = None
@@ -71,7 +71,7 @@ class FeatureDetector(abc.ABC):
         raise ValueError(f"{type(self).__name__} gives no map of the changes")
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@stored_jit(static=1)
 def _tile_features(detector: FeatureDetector, tiles: Array, tables: Array | None) -> Array:
     images = network_input(tiles, tables)[..., 0]
     return jax.lax.map(lambda each: detector.of_image(*each), (images, tables))

@@ -1,7 +1,6 @@
 """A network as a detector."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +13,7 @@ from redjax.detect.inference.tiles import is_one_tile, network_input, over_tiles
 from redjax.detect.inference.tiling import whole_plane_logits
 from redjax.detect.models.base import Network
 from redjax.engine.task import Variables
+from redjax.ops.programs import stored_jit
 
 # A map has one value for each square of this many pixels.
 MAP_CELL = 4
@@ -21,7 +21,7 @@ MAP_CELL = 4
 Output = Literal["odds", "features", "map"]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@stored_jit(static=1)
 def _tile_stats(network: Network, tiles: Array, tables: Array | None) -> Array:
     return network.image_stats(network_input(tiles, tables), tables)
 
@@ -37,7 +37,7 @@ def plane_image_stats(
     return np.array(pooled, np.float32)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@stored_jit(static=2)
 def _tile_outputs(
     network: Network,
     output: Output,
@@ -105,7 +105,7 @@ class NetworkDetector:
         return count(logits, self.variable_shapes(jpeg), *_blank_input(size, jpeg))
 
     def tile_program(self, variables: Variables, tiles: Array, tables: Array | None) -> Array:
-        return _tile_outputs(self.module, "odds", variables, tiles, tables)
+        return _tile_outputs.jitted(self.module, "odds", variables, tiles, tables)
 
     def _outputs(
         self, output: Output, variables: Variables, planes: Sequence[Plane], batch: int | None

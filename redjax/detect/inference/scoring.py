@@ -11,8 +11,9 @@ import numpy as np
 from redjax.core.parallel import prefetch
 from redjax.data.planes import Plane
 from redjax.detect.detector import Detector
-from redjax.detect.inference.tiles import TILE, current_device, tiles_at_once
+from redjax.detect.inference.tiles import TILE, tiles_at_once
 from redjax.engine.task import Variables
+from redjax.ops.programs import current_device
 
 # The planes of one image: its frames and colour channels.
 Planes = Sequence[Plane]

@@ -14,6 +14,7 @@ from redjax.core.parallel import prefetch
 from redjax.data.planes import Plane
 from redjax.detect.inference.batching import Row, run_batched
 from redjax.ops import dct
+from redjax.ops.programs import current_device
 
 # The side of the images that the shipped models were trained and calibrated on.
 TILE = 256
@@ -54,13 +55,6 @@ def network_input(values: Array, table: Array | None) -> Array:
     """Planes [N, H, W], with their tables [N, 8, 8] if any, to float32 images [N, H, W, 1]."""
     pixels = values.astype("float32") if table is None else jax.vmap(dct.decompress)(values, table)
     return pixels[..., None]
-
-
-def current_device() -> Any:
-    """The device on which this thread's computations run."""
-    chosen = jax.default_device.value
-    is_device = chosen is not None and not isinstance(chosen, str)
-    return chosen if is_device else jax.local_devices(backend=chosen)[0]
 
 
 def tiles_at_once(device: Any) -> int:
