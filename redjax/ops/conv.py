@@ -44,8 +44,9 @@ def _finish(settings: Settings, y: Array, skip: Array | None, weights: Weights) 
 
 def _plain(settings: Settings, inputs: Inputs, weights: Weights) -> tuple:
     x = weights.features(jnp.concatenate(inputs.arrays, -1), settings).array()
-    y = plain_conv(x, weights.kernel, settings.stride, settings.padded)
-    return _finish(settings, y, inputs.skip, weights)
+    if weights.kernel is not None:
+        x = plain_conv(x, weights.kernel, settings.stride, settings.padded)
+    return _finish(settings, x, inputs.skip, weights)
 
 
 _CONVOLUTION = backend.Operation(_plain, kernels.forward, kernels.backward)
@@ -67,13 +68,13 @@ def _grouped_for_cpu(x: Array, kernel: Array, stride: int, padded: bool) -> Arra
 
 
 def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
-    shapes, kernel = [x.shape for x in inputs.arrays], weights.kernel.shape
+    shapes, kernel = [x.shape for x in inputs.arrays], weights.shape(inputs)
     if any(len(shape) != 4 or shape[:3] != shapes[0][:3] for shape in shapes):
         raise ValueError(f"a convolution takes arrays [N, H, W, C] of one size, and not {shapes}")
     channels = sum(shape[-1] for shape in shapes)
     if len(kernel) != 4 or kernel[0] != kernel[1] or channels % kernel[2]:
         raise ValueError(f"a kernel of shape {kernel} does not fit {channels} channels")
-    if any(not jnp.issubdtype(x.dtype, jnp.floating) for x in (*inputs.arrays, weights.kernel)):
+    if any(not jnp.issubdtype(x.dtype, jnp.floating) for x in inputs.arrays):
         raise TypeError("a convolution takes floating-point arrays")
     output = shapes[0][0], *(settings.output_size(n, kernel[0]) for n in shapes[0][1:3]), kernel[3]
     if settings.stride < 1 or not 0 <= settings.slope <= 1 or min(output[1:3]) < 1:
@@ -93,6 +94,12 @@ def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
             raise ValueError(
                 f"the {name} of a convolution has shape {array.shape}, and not {shape}"
             )
+
+
+def _apply(settings: Settings, inputs: Inputs, weights: Weights) -> tuple[Array, Array | None]:
+    _check(settings, inputs, weights)
+    operation = _CONVOLUTION if weights.extent is None else _CONVOLUTION_OF_A_PART
+    return backend.apply(operation, settings, inputs, weights)
 
 
 def fused_conv(
@@ -116,19 +123,26 @@ def fused_conv(
     inputs = Inputs((x.values,) if isinstance(x, Features) else tuple(x), skip)
     weights = Weights(kernel, gain, bias, first.gain, first.shift, first.extent)
     settings = settings._replace(input_relu=first.relu)
-    _check(settings, inputs, weights)
     if first.extent is not None and settings.sums:
         raise ValueError("batch statistics are taken of whole arrays, and not of an extent")
-    if sum(array.shape[-1] for array in inputs.arrays) > kernel.shape[2]:
+    if kernel.ndim == 4 and sum(array.shape[-1] for array in inputs.arrays) > kernel.shape[2]:
+        _check(settings, inputs, weights)
         joined = weights.features(jnp.concatenate(inputs.arrays, -1), settings).array()
         options = {"stride": settings.stride, "padded": settings.padded}
         ways = (functools.partial(way, **options) for way in (_grouped_for_cpu, plain_conv))
         y, sums = _finish(settings, backend.for_each_platform(*ways, joined, kernel), skip, weights)
     else:
-        operation = _CONVOLUTION if first.extent is None else _CONVOLUTION_OF_A_PART
-        y, sums = backend.apply(operation, settings, inputs, weights)
+        y, sums = _apply(settings, inputs, weights)
     extent = None if first.extent is None else settings.output_size(first.extent, len(kernel))
     return Features(y, extent=extent), sums
+
+
+def applied(x: Features, skip: Array | None = None) -> Features:
+    """`x.array() + skip`, in one pass whose gradient also takes one."""
+    if x.gain is None and not x.relu and skip is None:
+        return x
+    inputs, weights = Inputs((x.values,), skip), Weights(None, None, None, x.gain, x.shift, x.extent)
+    return x.holding(_apply(Settings(input_relu=x.relu), inputs, weights)[0])
 
 
 def conv(
@@ -171,6 +185,3 @@ def _mean_before(x: Features, kernel: Array) -> Array:
 def mean_conv(x: Features, kernel: Array) -> Array:
     """The float32 mean [N, O] over each image of a convolution that keeps the size."""
     return backend.for_each_platform(_mean_before, _mean_after, x, kernel)
-
-
-plain_convolutions = backend.plain_definitions

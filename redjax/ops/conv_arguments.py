@@ -40,14 +40,22 @@ class Inputs(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """The arguments that all images share. The last three are those of `Features`."""
+    """The arguments that all images share.
 
-    kernel: Array
+    Without a kernel there is only the elementwise work. The last three are those of `Features`.
+    """
+
+    kernel: Array | None
     gain: Array | None
     bias: Array | None
     input_gain: Array | None
     input_shift: Array | None
     extent: Array | None
+
+    def shape(self, inputs: Inputs) -> tuple[int, ...]:
+        """The kernel's [K, K, I, O], or without one the identity's."""
+        channels = inputs.arrays[0].shape[-1]
+        return (1, 1, channels, channels) if self.kernel is None else self.kernel.shape
 
     def features(self, values: Array, settings: Settings) -> Features:
         return Features(values, self.input_gain, self.input_shift, settings.input_relu, self.extent)

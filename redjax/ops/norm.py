@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from redjax.ops.conv import fused_conv, mean_conv
+from redjax.ops.conv import applied, fused_conv, mean_conv
 from redjax.ops.conv_arguments import Settings
 from redjax.ops.features import Features
 
@@ -42,9 +42,9 @@ def conv_norm(
     skip: Features | None = None,
 ) -> tuple[Features, Statistics]:
     """Convolve, normalise, add `skip`, and then apply the ReLU. Also gives the statistics used."""
+    added = skip and applied(skip).values
     if norm.frozen:
         settings = Settings(stride, padded, slope=0.0 if relu else 1.0)
-        added = skip and (skip.values if skip.gain is None and not skip.relu else skip.array())
         y, _ = fused_conv(x, kernel, settings, *norm.gain_and_shift(norm.frozen), added)
         return y, norm.frozen
     y, sums = fused_conv(x, kernel, Settings(stride, padded, sums=True))
@@ -53,7 +53,7 @@ def conv_norm(
     statistics = Statistics(mean, jnp.maximum(square - mean * mean, 0))
     # The statistics are only known once all is written, so the next layer applies them.
     y = Features(y.values, *norm.gain_and_shift(statistics))
-    y = y.holding(y.array() + skip.array()) if skip else y
+    y = applied(y, added) if skip else y
     return dataclasses.replace(y, relu=relu), statistics
 
 

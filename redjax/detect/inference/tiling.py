@@ -107,6 +107,3 @@ def whole_plane_logits(
     table = None if plane.table is None else plane.table[None]
     extent = np.array(shape, np.int32)
     return np.asarray(_logits(network, largest_tile, variables, values[None], table, extent))[0]
-
-
-staged_logits = whole_plane_logits

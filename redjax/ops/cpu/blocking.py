@@ -4,8 +4,8 @@ import itertools
 import os
 from typing import NamedTuple
 
-from redjax.ops.cpu.calls import parts_for
-from redjax.ops.cpu.records import GROUP, PLANES, RUN, TILE, WINDOW
+from redjax.ops.cpu.calls import WORK_PER_VALUE, parts_for
+from redjax.ops.cpu.records import GROUP, PLANES, TERMS
 
 E = lambda k, d: int(os.environ.get(k, d))
 # The most blocks of 16x16 packed weights to hold at once: 0.6 MB, of a second-level cache.
@@ -55,15 +55,24 @@ def choose(positions: int, sources: int, targets: int, winograd: bool, gradient:
     return Blocking(grid_parts * target_parts, grid_parts, block, *chunks, resident)
 
 
+def without_weights(positions: int, groups: int) -> Blocking:
+    """For the elementwise work alone, in blocks that stay in the first-level cache."""
+    block = max(256 // groups, GROUP)
+    parts = min(parts_for(WORK_PER_VALUE * positions * groups * GROUP), whole(positions, block))
+    return Blocking(parts, parts, block, 0, groups, True)
+
+
 def scratch_layout(
-    blocking: Blocking, sources: int, winograd: bool, streams: int, learning: bool
+    blocking: Blocking, sources: int, targets: int, winograd: bool, streams: int, learning: bool
 ) -> tuple[dict[str, int], int]:
     """The `..._at` fields of a plan, and the size of the scratch space, in floats."""
     planes = PLANES if winograd else 1
     weights = planes * (blocking.source_chunk * blocking.target_chunk * GROUP + 1) * GROUP
     sizes = {
         "cursors": whole(2 + 4 * streams, GROUP) * GROUP,
-        "window_at": WINDOW * (TILE * RUN + 2) * GROUP,
+        "terms_at": (1 + sources + targets) * TERMS,
+        "spare_at": sources * GROUP,
+        "window_at": 9 * GROUP * GROUP,  # Nine blocks of weights are more than a window.
         "source_at": planes * (sources * blocking.block + 1) * GROUP,
         "target_at": planes * (blocking.target_chunk * blocking.block + 1) * GROUP,
         "packed_at": weights,

@@ -1,7 +1,7 @@
 """Putting together one call of a kernel."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,8 +13,15 @@ from redjax.core.process import cores
 from redjax.ops.cpu import library, records
 from redjax.ops.cpu.records import ABSENT, GROUP, Kernel
 
+# A record's values by name. A field that is left out is `ABSENT`.
+Fields = dict[str, Any]
+# A height and a width, which may only be known when the program runs.
+Size = Sequence[Any]
+
 # A thread that is woken for less work than so many multiplications comes too late to help.
 _LEAST_WORK = 2e6
+# Moving a value takes about as long as so many multiplications.
+WORK_PER_VALUE = 16
 # Several parts for each thread keep all busy to the end, also when one of them is slow.
 _PARTS_PER_WORKER = 16
 
@@ -35,10 +42,12 @@ def parts_for(work: float) -> int:
 
 
 class Result:
-    """Stands for a result's place among the buffers, until all operands are known."""
+    """An array that a kernel writes. In a table, it stands for its place among the buffers."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
+    array: Array  # Once the kernel has been called.
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.kind = jax.ShapeDtypeStruct(shape, jnp.float32)
 
 
 class Call:
@@ -46,7 +55,7 @@ class Call:
 
     def __init__(self) -> None:
         self._operands: list[Any] = [None]  # The plan comes first.
-        self._results: list[jax.ShapeDtypeStruct] = []
+        self._results: list[Result] = []
 
     def operand(self, array: Array | None) -> int:
         """The place of a float32 array."""
@@ -57,7 +66,7 @@ class Call:
         self._operands.append(array)
         return len(self._operands) - 1
 
-    def table(self, dtype: np.dtype, rows: Sequence[Mapping[str, Any]]) -> int:
+    def table(self, dtype: np.dtype, rows: Sequence[Fields]) -> int:
         """The place of an array of records. Their buffers may be operands or results."""
         self._operands.append((dtype, rows))
         return len(self._operands) - 1
@@ -69,29 +78,26 @@ class Call:
         return len(self._operands) - 1
 
     def result(self, *shape: int) -> Result:
-        self._results.append(jax.ShapeDtypeStruct(shape, jnp.float32))
-        return Result(len(self._results) - 1)
+        self._results.append(Result(shape))
+        return self._results[-1]
 
-    def _encode(self, dtype: np.dtype, rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    def _encode(self, dtype: np.dtype, rows: Sequence[Fields]) -> np.ndarray:
         def field(value: Any) -> Any:
-            return len(self._operands) + value.number if isinstance(value, Result) else value
+            return len(self._operands) + self._results.index(value) if isinstance(value, Result) else value
 
         values = [tuple(field(row.get(name, ABSENT)) for name in dtype.names or ()) for row in rows]
-        return np.array(values, dtype).view(np.int32)
+        return np.array(values or [(ABSENT,) * len(dtype)], dtype).view(np.int32)
 
-    def run(
-        self, kernel: Kernel, parts: int, scratch_size: int, dtype: np.dtype, **plan: Any
-    ) -> dict[int, Array]:
-        """Call the kernel with a plan of `dtype`. A result is found under its `number`."""
+    def run(self, kernel: Kernel, parts: int, scratch_size: int, dtype: np.dtype, plan: Fields) -> None:
+        """Call the kernel with a plan of `dtype`, which sets each result's `array`."""
         count, scratch_size = min(workers(), parts), math.ceil(scratch_size / GROUP) * GROUP
         scratch = self.result(count * scratch_size + GROUP)  # The kernel aligns it.
         header = kernel, parts, count, scratch, scratch_size
-        self._operands[0] = (
-            dtype,
-            [dict(zip(records.HEADER.names or (), header, strict=True)) | plan],
-        )
+        self._operands[0] = dtype, [plan | dict(zip(records.HEADER.names or (), header, strict=True))]
         operands = [self._encode(*x) if isinstance(x, tuple) else x for x in self._operands]
-        return dict(enumerate(invoke(operands, self._results)))
+        arrays = invoke(operands, [result.kind for result in self._results])
+        for result, array in zip(self._results, arrays, strict=True):
+            result.array = array
 
 
 def invoke(operands: list[Any], results: list[jax.ShapeDtypeStruct]) -> Sequence[Array]:

@@ -52,7 +52,14 @@ def write(functions: Mapping[str, Any]) -> None:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and not value.name.startswith("redjax_"):
             value.linkage = "internal"
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    for function in module.functions:
+        # Inlined into a loop, a function with many addresses would keep them all on the stack.
+        if "redjax" in function.name and b"alwaysinline" not in b" ".join(function.attributes):
+            function.add_function_attribute("noinline")
+    # The loops are vectorised already, and unrolling them only spends registers on addresses.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     # Only now is it plain that no function fails, so that the entries' reports of that can go.
     last = llvm.create_new_module_pass_manager()

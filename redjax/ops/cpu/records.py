@@ -14,8 +14,10 @@ ABSENT = -1
 # Winograd's F(4x4, 3x3) turns a window of 6x6 inputs into a tile of 4x4 outputs, with one product
 # in each of 36 planes.
 TILE, WINDOW, PLANES = 4, 6, 36
-# The most tiles that are transformed at once, so that their windows stay in the first-level cache.
+# The most tiles in a row that one group takes before the next has its turn.
 RUN = 8
+# The floats that describe a group's elementwise work: its gain, shift, floor and slope.
+TERMS = 4 * GROUP
 
 # The version of XLA's foreign-function interface that the handler is written for, and the bytes in
 # that version's call frame.
@@ -70,19 +72,21 @@ EXTENTS = _record("source_height source_width target_height target_width rows co
 
 # A plan for `Kernel.CONVOLUTION` or `STEM`.
 #   sources, targets, streams: Buffers of records, each with its count.
+#   weights: If absent, each target is its source, with only the elementwise work done.
 #   backward: The sources are cotangents, and the targets gradients.
 #   inputs, outputs, weight_count: The weights are [taps, inputs, outputs], and so many in all.
 #   block: How many positions of the grid are multiplied at once.
 #   grid_parts: The parts along the grid. The remaining factor of `parts` divides the targets.
 #   source_chunk, target_chunk: How many groups are multiplied at once.
 #   resident: All of a part's packed weights fit in its scratch space.
+#   streaming: The targets are too large for the cache, and are written past it.
 #   ..._at: Where each matrix starts in the scratch space.
 #   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
 CONVOLUTION = _record(
     _HEADER + "extents sources source_count targets target_count streams stream_count "
     "weights weight_gradient source_sums target_sums "
-    "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident "
-    "window_at source_at target_at packed_at gradient_at",
+    "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident streaming "
+    "terms_at spare_at window_at source_at target_at packed_at gradient_at",
     "floor slope",
 )
 

@@ -80,13 +80,17 @@ def records_at(dtype: np.dtype) -> Any:
     return record
 
 
-@instruction(types.void, types.int64)
-def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
-    """Start to bring an address into the second-level cache. Any address is harmless."""
-    place, flag = builder.inttoptr(address, cgutils.voidptr_t), ir.IntType(32)
+def emit_prefetch(builder: ir.IRBuilder, place: ir.Value, level: int) -> None:
+    """Start to bring a place into the cache of this level. Any address is harmless."""
+    place, flag = builder.bitcast(place, cgutils.voidptr_t), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [place.type, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [place, flag(0), flag(2), flag(1)])
+    builder.call(function, [place, flag(0), flag(4 - level), flag(1)])
+
+
+@instruction(types.void, types.int64)
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    emit_prefetch(builder, builder.inttoptr(address, cgutils.voidptr_t), level=2)
 
 
 @instruction(types.int64, WORDS, types.int64)

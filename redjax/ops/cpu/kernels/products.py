@@ -5,6 +5,7 @@ one group to the next. So every address in the innermost loop is a constant away
 """
 
 import itertools
+import os
 from typing import Any
 
 from llvmlite import ir
@@ -14,10 +15,7 @@ from numba.core import cgutils
 from redjax.ops.cpu.kernels.pointers import (
     FLOATS,
     Pointer,
-    compiled,
-    inlined,
-    instruction,
-    prefetch,
+    compiled, emit_prefetch, inlined, instruction, prefetch,
 )
 from redjax.ops.cpu.kernels.vectors import GROUP_IR, LANES, emit_load, emit_splat, emit_store
 from redjax.ops.cpu.records import GROUP
@@ -27,11 +25,14 @@ from redjax.ops.cpu.records import GROUP
 _SUMS = 16 if LANES == GROUP else 4
 # Two groups of columns at once halve the loads, where there are enough registers.
 _PAIRED = LANES == GROUP
+# With more steps in a turn, LLVM moves loads so far ahead that the sums leave their registers.
+_UNROLL = 2
 
 
 def _block_product(groups: int, transposed: bool) -> Any:
     """A kernel's function for `_SUMS / groups` rows, and so many groups of columns, of `multiply`."""
-    cells = list(itertools.product(range(_SUMS // groups), range(groups)))
+    rows = _SUMS // groups
+    cells = list(itertools.product(range(rows), range(groups)))
     matrix = FLOATS, types.int64
 
     @instruction(types.void, *matrix, *matrix, *matrix, types.int64, types.boolean)
@@ -48,23 +49,28 @@ def _block_product(groups: int, transposed: bool) -> Any:
         with builder.if_then(accumulate):
             for total, place in zip(sums, places, strict=True):
                 builder.store(emit_load(builder, place), total)
-        steps = 1 if transposed else GROUP
-        with cgutils.for_range(builder, depth) as loop:
-            left = at(a, GROUP if transposed else a_group, loop.index)
-            right = at(b, GROUP * steps, loop.index)
-            for step in range(steps):
-                rights = [
-                    emit_load(builder, at(at(right, b_group, group), GROUP, step))
-                    for group in range(groups)
-                ]
-                for total, (row, group) in zip(sums, cells, strict=True):
-                    factor = builder.load(at(left, row if transposed else GROUP * row + step))
-                    term = builder.fmul(
-                        emit_splat(builder, factor), rights[group], flags=["contract"]
-                    )
-                    builder.store(
-                        builder.fadd(builder.load(total), term, flags=["contract"]), total
-                    )
+        def add_terms(left: ir.Value, right: ir.Value) -> None:
+            rights = [emit_load(builder, at(right, b_group, group)) for group in range(groups)]
+            for total, (row, group) in zip(sums, cells, strict=True):
+                factor = emit_splat(builder, builder.load(at(left, row, 1 if transposed else GROUP)))
+                term = builder.fmul(factor, rights[group], flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+
+        with cgutils.for_range_slice(builder, word(0), depth, word(1 if transposed else GROUP)) as (start, turn):
+            if transposed:
+                add_terms(at(a, GROUP, start), at(b, GROUP, start))
+            else:
+                left, right, rest = at(a, a_group, turn), at(b, GROUP, start), builder.sub(depth, start)
+                is_last = builder.icmp_signed("<=", rest, word(GROUP))
+                # The first step needs a line of each row at once, so those are fetched in advance.
+                coming = builder.select(is_last, at(a, GROUP, rows), at(left, a_group))
+                stop = builder.select(is_last, rest, word(GROUP))
+                with cgutils.for_range_slice(builder, word(0), stop, word(_UNROLL)) as (first, n):
+                    for line in range(0 if os.environ.get("NOL1") else max(rows * _UNROLL // GROUP, 1)):
+                        emit_prefetch(builder, at(at(coming, GROUP * max(rows * _UNROLL // GROUP, 1), n), GROUP, line), level=1)
+                    for step in range(_UNROLL):
+                        column = builder.add(first, word(step))
+                        add_terms(at(left, column), at(right, GROUP, column))
         for total, place in zip(sums, places, strict=True):
             emit_store(builder, place, builder.load(total))
 
@@ -108,7 +114,7 @@ def multiply(
 ) -> None:
     """Set c, of `rows` and `groups`, to the product of a (or its transpose) and b; or add that.
 
-    `depth` counts the groups of a or, if it is `transposed`, its rows. Rows of c are computed up to
+    `depth` counts the columns of a or, if it is `transposed`, its rows. Rows of c are computed up to
     the next multiple of 16. Memory is idle meanwhile, so it is asked for what `cursors` point to.
     """
     group = 0

@@ -4,7 +4,8 @@ A group of 16 channels would be mostly empty, so the vectors run along the rows.
 already, and has its channels apart: [N, C, H, W]. Each source is one tap of one channel.
 """
 
-from redjax.ops.cpu.kernels.convolution import channels_at, extents_at, plan_at, share
+from redjax.ops.cpu.kernels.elementwise import load_terms
+from redjax.ops.cpu.kernels.plans import aim, channels_at, extents_at, plan_at, share
 from redjax.ops.cpu.kernels.pointers import (
     Pointer,
     Record,
@@ -14,10 +15,10 @@ from redjax.ops.cpu.kernels.pointers import (
     inlined,
     words_at,
 )
-from redjax.ops.cpu.kernels.products import multiply
+from redjax.ops.cpu.kernels.products import blocks_in_product, multiply
 from redjax.ops.cpu.kernels.vectors import load, load_first, store, store_first
 from redjax.ops.cpu.kernels.windows import add_up, clear, read_window, write_window
-from redjax.ops.cpu.records import GROUP
+from redjax.ops.cpu.records import GROUP, TERMS
 
 
 @inlined
@@ -50,16 +51,16 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
     plan = plan_at(buffers[0], 0)
     extents, cursors = extents_at(buffers[plan.extents], 0), words_at(address_of(scratch))
     extent, taps, groups = (extents.rows, extents.columns), plan.source_count, plan.target_count
-    patches, matrix = scratch + plan.source_at, scratch + plan.target_at
+    patches, matrix, terms = scratch + plan.source_at, scratch + plan.target_at, scratch + plan.terms_at
     packed, pitch, rows = scratch + plan.packed_at, plan.source_chunk * GROUP, plan.block * GROUP
     sums = floats_at(buffers[plan.target_sums]) + part * groups * 2 * GROUP
     clear(sums, 2 * groups)
     clear(packed, groups * plan.source_chunk)
-    cursors[0] = 0
-    for number in range(0 if plan.backward else groups):
+    for number in range(groups):
         group = channels_at(buffers[plan.targets], number)
+        load_terms(buffers, plan, group, plan.backward != 0, terms + number * TERMS)
         weights = floats_at(buffers[plan.weights]) + group.first
-        for tap in range(taps):
+        for tap in range(0 if plan.backward else taps):
             values = load_first(weights + tap * plan.outputs, group.count)
             store(packed + (number * pitch + tap * GROUP), values)
 
@@ -68,6 +69,9 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
         for block in range((extents.columns + plan.block - 1) // plan.block):
             place = line // extents.rows, line % extents.rows, block * plan.block
             count = min(plan.block, extents.columns - place[2])
+            first = line * extents.columns + place[2]
+            turns = blocks_in_product(taps if plan.backward else count, groups)
+            aim(buffers, plan, cursors, (first, first + count), turns)
             _patches(buffers, plan, place, count, patches, pitch)
             if not plan.backward:
                 shape = count, groups, taps
@@ -75,17 +79,17 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
             depth = _whole_groups(count)
             for number in range(groups):
                 group, values = channels_at(buffers[plan.targets], number), matrix + number * rows
-                total = sums + number * 2 * GROUP
+                total, own = sums + number * 2 * GROUP, terms + number * TERMS
                 if plan.backward:
                     line_shape = 1, depth * GROUP
                     read_window(
-                        buffers, plan, group, True, False, place, line_shape, extent, values, 0
+                        buffers, group, own, True, False, place, line_shape, extent, values
                     )
                     add_up(total, values, count)
                 else:
-                    write_window(buffers, plan, group, place, (1, count), extent, values, 0, total)
+                    write_window(buffers, plan, group, own, place, (1, count), extent, values, total)
             if plan.backward:
-                shape = taps, groups, depth
+                shape = taps, groups, count
                 multiply(patches, pitch, matrix, rows, packed, pitch, *shape, False, True, cursors)
 
     for number in range(groups if plan.backward else 0):

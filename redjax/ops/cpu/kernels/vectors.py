@@ -1,6 +1,6 @@
 """Vectors of float32 for Numba. LLVM turns them into AVX-512, AVX2 or NEON instructions.
 
-A `Group` always has 16 channels. `Lanes` fill one register, for code that holds many at once.
+A vector holds one group of 16 channels, in as many registers as that takes.
 """
 
 import operator
@@ -24,30 +24,28 @@ _INDEX = ir.IntType(32)
 
 
 class _VectorType(types.Type):
-    def __init__(self, size: int) -> None:
-        self.size = size
-        super().__init__(f"Vector{size}")
+    pass
+
+
+VECTOR = _VectorType("Vector")
+GROUP_IR = ir.VectorType(ir.FloatType(), GROUP)
+_ZERO = ir.Constant(GROUP_IR, None)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.size))
-
-
-_GROUP, _LANES = _VectorType(GROUP), _VectorType(LANES)
-GROUP_IR = ir.VectorType(ir.FloatType(), GROUP)
-_ZERO = ir.Constant(GROUP_IR, None)
+        super().__init__(manager, kind, GROUP_IR)
 
 
 def _indices(values: Any) -> ir.Constant:
     return ir.Constant(ir.VectorType(_INDEX, len(values)), list(values))
 
 
-def emit_splat(builder: ir.IRBuilder, value: ir.Value, size: int = GROUP) -> ir.Value:
-    empty = ir.Constant(ir.VectorType(value.type, size), None)
+def emit_splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    empty = ir.Constant(ir.VectorType(value.type, GROUP), None)
     first = builder.insert_element(empty, value, _INDEX(0))
-    return builder.shuffle_vector(first, empty, _indices([0] * size))
+    return builder.shuffle_vector(first, empty, _indices([0] * GROUP))
 
 
 def emit_load(builder: ir.IRBuilder, place: ir.Value, size: int = GROUP) -> ir.Value:
@@ -59,6 +57,13 @@ def emit_store(builder: ir.IRBuilder, place: ir.Value, vector: ir.Value) -> None
     builder.store(vector, builder.bitcast(place, vector.type.as_pointer()), align=4)
 
 
+def emit_stream(builder: ir.IRBuilder, place: ir.Value, vector: ir.Value) -> None:
+    """Write to memory, at an aligned place, without reading its line into the cache first."""
+    target = builder.bitcast(place, vector.type.as_pointer())
+    written = builder.store(vector, target, align=4 * vector.type.count)
+    written.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
+
+
 def _define_operator(function: Callable, name: str) -> None:
     """Between two vectors, or between a number and a vector."""
 
@@ -66,7 +71,7 @@ def _define_operator(function: Callable, name: str) -> None:
         (left, right), kind = values, signature.args[0]
         if not isinstance(kind, _VectorType):
             number = context.cast(builder, left, kind, types.float32)
-            left = emit_splat(builder, number, signature.return_type.size)
+            left = emit_splat(builder, number)
         return getattr(builder, name)(left, right, flags=("contract",))
 
     type_callable(function)(lambda _: lambda a, b: b if isinstance(b, _VectorType) else None)
@@ -76,20 +81,14 @@ def _define_operator(function: Callable, name: str) -> None:
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.iadd, "fadd")
-_define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 
-splat = instruction(_GROUP, types.float32)(emit_splat)
-load = instruction(_GROUP, FLOATS)(emit_load)
-store = instruction(types.void, FLOATS, _GROUP)(emit_store)
-load_lanes = instruction(_LANES, FLOATS)(lambda builder, place: emit_load(builder, place, LANES))
-store_lanes = instruction(types.void, FLOATS, _LANES)(emit_store)
+splat = instruction(VECTOR, types.float32)(emit_splat)
+load = instruction(VECTOR, FLOATS)(emit_load)
+store = instruction(types.void, FLOATS, VECTOR)(emit_store)
 
 
-@instruction(_GROUP, _GROUP, _GROUP, _GROUP, _GROUP)
-def if_above(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, then: Any, otherwise: Any) -> Any:
-    """In each lane, `then` if a > b, and else `otherwise`."""
-    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+stream = instruction(types.void, FLOATS, VECTOR)(emit_stream)
 
 
 def _mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
@@ -109,7 +108,7 @@ def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Valu
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-@instruction(_GROUP, FLOATS, types.int64)
+@instruction(VECTOR, FLOATS, types.int64)
 def load_first(builder: ir.IRBuilder, place: ir.Value, count: ir.Value) -> ir.Value:
     """`count` floats and then zeros. It reads nothing beyond them."""
     result = cgutils.alloca_once(builder, GROUP_IR)
@@ -123,7 +122,7 @@ def load_first(builder: ir.IRBuilder, place: ir.Value, count: ir.Value) -> ir.Va
     return builder.load(result)
 
 
-@instruction(types.void, FLOATS, _GROUP, types.int64)
+@instruction(types.void, FLOATS, VECTOR, types.int64)
 def store_first(builder: ir.IRBuilder, place: ir.Value, vector: ir.Value, count: ir.Value) -> None:
     """Write only the first `count` floats."""
     with builder.if_else(_is_whole(builder, count), likely=True) as (whole, partial):

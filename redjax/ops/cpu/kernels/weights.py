@@ -3,7 +3,7 @@
 They are transformed where they are used, so the 36 planes of a wide layer are never in memory.
 """
 
-from redjax.ops.cpu.kernels import winograd
+from redjax.ops.cpu.kernels import tiles
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
 from redjax.ops.cpu.kernels.vectors import load, load_first, splat, store, store_first, transpose
 from redjax.ops.cpu.records import GROUP
@@ -46,8 +46,8 @@ def pack(
         if plan.backward:
             transpose(block)
     for row in range(GROUP if plan.winograd else 0):
-        at = row * GROUP
-        winograd.transform_weights(staging + at, 3 * BLOCK, BLOCK, packed + at, 6 * plane, plane)
+        taps, planes = staging + row * GROUP, packed + row * GROUP
+        tiles.transform_weights(taps, taps, planes, taps, taps, 3 * BLOCK, BLOCK, plane)
 
 
 @compiled
@@ -64,8 +64,8 @@ def unpack_gradient(
     """Write, or add, a block [inputs, outputs] of each plane to the kernel's gradient."""
     (rows, columns), pitch = _shape(plan, source, target), plan.outputs
     for row in range(rows if plan.winograd else 0):
-        at = row * GROUP
-        winograd.restore_weights(packed + at, 6 * plane, plane, staging + at, 3 * BLOCK, BLOCK)
+        taps, planes = staging + row * GROUP, packed + row * GROUP
+        tiles.restore_weights(taps, taps, planes, taps, taps, 3 * BLOCK, BLOCK, plane)
     blocks = staging if plan.winograd else packed
     for tap in range(9 if plan.winograd else 1):
         start, block = gradient + _tap(plan, source, target, tap), blocks + tap * BLOCK

@@ -1,27 +1,35 @@
 """Moving a rectangle of one group of channels between an array and the scratch space.
 
-All the elementwise work around a convolution happens here, on the way. In the scratch space a
-rectangle is [rows, columns, 16], with `pitch` floats from row to row.
+The elementwise work is done on the way. In the scratch space a rectangle is [rows, columns, 16].
 """
 
+from redjax.ops.cpu.kernels import elementwise
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, floats_at, inlined
-from redjax.ops.cpu.kernels.vectors import (
-    Vector,
-    if_above,
-    load,
-    load_first,
-    splat,
-    store,
-    store_first,
-)
+from redjax.ops.cpu.kernels.vectors import Vector, load, load_first, splat, store, store_first, stream
 from redjax.ops.cpu.records import ABSENT, GROUP
+
+_as_input = elementwise.on_vectors(elementwise.as_input, 1)
+_as_output = elementwise.on_vectors(elementwise.as_output, 2)
+_as_cotangent = elementwise.on_vectors(elementwise.as_cotangent, 2)
+_as_gradient = elementwise.on_vectors(elementwise.as_gradient, 2)
 
 
 @inlined
-def _for_each_channel(buffers: Pointer, buffer: int, group: Record, default: float) -> Vector:
-    if buffer == ABSENT:
-        return splat(default)
-    return load_first(floats_at(buffers[buffer]) + group.first, group.count)
+def _load_terms(terms: Pointer) -> tuple[Vector, Vector, Vector, Vector]:
+    return load(terms), load(terms + GROUP), load(terms + 2 * GROUP), load(terms + 3 * GROUP)
+
+
+@inlined
+def arrays(buffers: Pointer, group: Record) -> tuple[Pointer, Pointer]:
+    """A group's array and its partner, or without one the array again."""
+    partner = group.buffer if group.partner == ABSENT else group.partner
+    return floats_at(buffers[group.buffer]), floats_at(buffers[partner])
+
+
+@inlined
+def is_streamed(buffers: Pointer, plan: Record, group: Record) -> bool:
+    """Only whole, aligned lines can be written past the cache."""
+    return plan.streaming != 0 and (buffers[group.buffer] | 4 * group.channels) % 64 == 0
 
 
 @inlined
@@ -36,7 +44,7 @@ def _inside(first: int, step: int, count: int, size: int) -> tuple[int, int]:
 
 
 @inlined
-def _offset(group: Record, image: int, y: int, x: int) -> int:
+def offset(group: Record, image: int, y: int, x: int) -> int:
     return ((image * group.height + y) * group.width + x) * group.channels + group.first
 
 
@@ -55,51 +63,51 @@ def add_up(total: Pointer, values: Pointer, count: int) -> None:
     store(total, load(total) + result)
 
 
+@inlined
+def _write(place: Pointer, value: Vector, count: int, streaming: bool) -> None:
+    if streaming:
+        stream(place, value)
+    else:
+        store_first(place, value, count)
+
+
 @compiled
 def read_window(
     buffers: Pointer,
-    plan: Record,
     group: Record,
+    terms: Pointer,
     is_cotangent: bool,
     of_partner: bool,
     place: tuple[int, int, int],
     shape: tuple[int, int],
     extent: tuple[int, int],
     window: Pointer,
-    pitch: int,
 ) -> None:
     """Read the rectangle of `shape` that starts at `place` (image, row, column) of the grid.
 
-    An input x becomes max(x gain + shift, floor). The cotangent d of an output y is taken back
-    through the slope, and gets gain y + shift, which is the cotangent of the output's sums.
     Whatever lies outside `extent` is zero.
     """
-    gain = _for_each_channel(buffers, group.gain, group, 0 if is_cotangent else 1)
-    shift = _for_each_channel(buffers, group.shift, group, 0)
-    floor, slope, zero = splat(plan.floor), splat(plan.slope), splat(0)
-    values = floats_at(buffers[group.partner if of_partner else group.buffer])
-    outputs = floats_at(buffers[group.buffer if group.partner == ABSENT else group.partner])
-    step, count, stride = group.step, group.count, group.step * group.channels
+    own, partner = arrays(buffers, group)
+    factors, array = _load_terms(terms), partner if of_partner else own
+    step, count, stride = group.step, group.count + 0, group.step * group.channels
     top, left = place[1] * step + group.down, place[2] * step + group.across
     start, stop = _inside(left, step, shape[1], extent[1])
     for row in range(shape[0]):
-        y, line = top + row * step, window + row * pitch
+        y, line = top + row * step, window + row * shape[1] * GROUP
         if not 0 <= y < extent[0]:
             clear(line, shape[1])
             continue
-        at = _offset(group, place[0], y, left)
-        if is_cotangent:
-            for n in range(start, stop):
-                d = load_first(values + (at + n * stride), count)
-                output = load_first(outputs + (at + n * stride), count)
-                d = if_above(output, zero, d, slope * d)
-                store(line + n * GROUP, d + (output * gain + shift))
-        else:
-            for n in range(start, stop):
-                x = load_first(values + (at + n * stride), count) * gain + shift
-                store(line + n * GROUP, if_above(floor, x, floor, x))
         clear(line, start)
         clear(line + stop * GROUP, shape[1] - stop)
+        at = offset(group, place[0], y, left + start * step)
+        for n in range(start, stop):
+            value = load_first(array + at, count)
+            if is_cotangent:
+                value = _as_cotangent(*factors, value, load_first(partner + at, count))
+            else:
+                value = _as_input(*factors, value)
+            store(line + n * GROUP, value)
+            at += stride
 
 
 @compiled
@@ -107,47 +115,40 @@ def write_window(
     buffers: Pointer,
     plan: Record,
     group: Record,
+    terms: Pointer,
     place: tuple[int, int, int],
     shape: tuple[int, int],
     extent: tuple[int, int],
     window: Pointer,
-    pitch: int,
     sums: Pointer,
 ) -> None:
-    """Write what lies inside `extent` of a rectangle, and add to two groups of `sums`.
+    """Write what lies inside `extent` of a rectangle of products, and add to two groups of `sums`.
 
-    Forward, a value v becomes v gain + shift + partner, times the slope where that is negative.
-    The sums are of the results and of their squares. Backward, v is the gradient of an input as
-    `read_window` gave it, and is taken back through that. The sums are the gradients of the shift
-    and of the gain.
+    Those are the sums of the outputs and of their squares; or backward, the gradients of the
+    input's shift and of its gain.
     """
-    gain = _for_each_channel(buffers, group.gain, group, 1)
-    shift = _for_each_channel(buffers, group.shift, group, 0)
-    floor, slope, zero = splat(plan.floor), splat(plan.slope), splat(0)
-    target, has_partner = floats_at(buffers[group.buffer]), group.partner != ABSENT
-    partner = floats_at(buffers[group.partner]) if has_partner else target
-    step, count, stride = group.step, group.count, group.step * group.channels
+    (target, partner), factors = arrays(buffers, group), _load_terms(terms)
+    step, count, stride = group.step, group.count + 0, group.step * group.channels
     top, left = place[1] * step + group.down, place[2] * step + group.across
     start, stop = _inside(left, step, shape[1], extent[1])
-    first = second = zero
+    streaming, has_partner = is_streamed(buffers, plan, group), group.partner != ABSENT
+    first = second = splat(0)
     for row in range(shape[0]):
-        y, line = top + row * step, window + row * pitch
+        y, line = top + row * step, window + row * shape[1] * GROUP
         if not 0 <= y < extent[0]:
             continue
-        at = _offset(group, place[0], y, left)
+        at = offset(group, place[0], y, left + start * step)
         if plan.backward:
             for n in range(start, stop):
-                x = load_first(partner + (at + n * stride), count)
-                v = if_above(x * gain + shift, floor, load(line + n * GROUP), zero)
-                store_first(target + (at + n * stride), v * gain, count)
-                first, second = first + v, second + v * x
+                x = load_first(partner + at, count)
+                value = _as_gradient(*factors, load(line + n * GROUP), x)
+                _write(target + at, value * factors[0], count, streaming)
+                first, second, at = first + value, second + value * x, at + stride
         else:
             for n in range(start, stop):
-                v = load(line + n * GROUP) * gain + shift
-                if has_partner:
-                    v += load_first(partner + (at + n * stride), count)
-                v = if_above(v, zero, v, slope * v)
-                store_first(target + (at + n * stride), v, count)
-                first, second = first + v, second + v * v
+                skip = load_first(partner + at, count) if has_partner else splat(0)
+                value = _as_output(*factors, load(line + n * GROUP), skip)
+                _write(target + at, value, count, streaming)
+                first, second, at = first + value, second + value * value, at + stride
     store(sums, load(sums) + first)
     store(sums + GROUP, load(sums + GROUP) + second)
