@@ -63,20 +63,33 @@ def without_weights(positions: int, groups: int) -> Blocking:
 
 
 def scratch_layout(
-    blocking: Blocking, sources: int, targets: int, winograd: bool, streams: int, learning: bool
+    cut: Blocking, sources: int, targets: int, winograd: bool, streams: int, learning: bool
 ) -> tuple[dict[str, int], int]:
-    """The `..._at` fields of a plan, and the size of the scratch space, in floats."""
-    planes = PLANES if winograd else 1
-    weights = planes * (blocking.source_chunk * blocking.target_chunk * GROUP + 1) * GROUP
+    """The `..._at` and `..._plane` fields of a plan, and the size of the scratch space, in floats.
+
+    Where it can, a product overwrites what has just been read and so is in the nearest cache: the
+    inputs of its own plane, or the sources of the plane before.
+    """
+    planes, in_place = PLANES if winograd else 1, cut.resident and winograd
+    # The extra line spreads the planes over the cache's sets.
+    source, target, weight = (
+        (rows + 1) * GROUP
+        for rows in (sources * cut.block, cut.target_chunk * cut.block, cut.source_chunk * cut.target_chunk * GROUP)
+    )
+    over_sources = in_place and not learning and not E("NOIP", 0)
+    if over_sources:
+        source = target = max(source, target)
     sizes = {
-        "cursors": whole(2 + 4 * streams, GROUP) * GROUP,
         "terms_at": (1 + sources + targets) * TERMS,
         "spare_at": sources * GROUP,
         "window_at": 9 * GROUP * GROUP,  # Nine blocks of weights are more than a window.
-        "source_at": planes * (sources * blocking.block + 1) * GROUP,
-        "target_at": planes * (blocking.target_chunk * blocking.block + 1) * GROUP,
-        "packed_at": weights,
-        "gradient_at": weights * learning,
+        "input_at": planes * target * (learning and not cut.resident),
+        "target_at": target if over_sources else planes * target,
+        "source_at": planes * source,
+        "packed_at": planes * weight,
+        "gradient_at": planes * weight * learning,
     }
-    *starts, size = itertools.accumulate(sizes.values(), initial=0)
-    return dict(zip(list(sizes)[1:], starts[1:], strict=True)), size
+    cursors = whole(2 + 4 * streams, GROUP) * GROUP
+    *starts, size = itertools.accumulate(sizes.values(), initial=cursors)
+    steps = {"source_plane": source, "target_plane": target, "weight_plane": weight}
+    return dict(zip(sizes, starts, strict=True)) | steps, size

@@ -80,13 +80,13 @@ EXTENTS = _record("source_height source_width target_height target_width rows co
 #   source_chunk, target_chunk: How many groups are multiplied at once.
 #   resident: All of a part's packed weights fit in its scratch space.
 #   streaming: The targets are too large for the cache, and are written past it.
-#   ..._at: Where each matrix starts in the scratch space.
+#   ..._at: Where each matrix starts in the scratch space. ..._plane: Its floats from plane to plane.
 #   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
 CONVOLUTION = _record(
     _HEADER + "extents sources source_count targets target_count streams stream_count "
     "weights weight_gradient source_sums target_sums "
     "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident streaming "
-    "terms_at spare_at window_at source_at target_at packed_at gradient_at",
+    "terms_at spare_at window_at source_at target_at input_at packed_at gradient_at source_plane target_plane weight_plane",
     "floor slope",
 )
 

@@ -10,7 +10,7 @@ weights is one more product: of the inputs, at the targets' places, with the gat
 """
 
 from redjax.ops.cpu.kernels.gathering import gather, prepare_terms, scatter
-from redjax.ops.cpu.kernels.plans import Span, aim, channels_at, extents_at, plan_at, plane_size, share
+from redjax.ops.cpu.kernels.plans import Span, aim, channels_at, extents_at, plan_at, share
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, address_of, compiled, floats_at, words_at
 from redjax.ops.cpu.kernels.products import blocks_in_product, multiply
 from redjax.ops.cpu.kernels.weights import BLOCK, pack, unpack_gradient
@@ -31,7 +31,7 @@ def _move_weights(
 ) -> None:
     """Pack the weights between some groups, or else unpack their gradient."""
     weights, staging = floats_at(buffers[plan.weights]), scratch + plan.window_at
-    plane = plane_size(plan.source_chunk * plan.target_chunk * BLOCK)
+    plane = plan.weight_plane + 0
     for s in range(sources[1] - sources[0]):
         source = channels_at(buffers[plan.sources], sources[0] + s)
         for t in range(targets[1] - targets[0]):
@@ -52,53 +52,47 @@ def _multiply_planes(
     count: int,
     sources: Span,
     targets: int,
-    for_weights: bool,
-    accumulate: bool,
+    learning: bool,
+    first_block: bool,
 ) -> None:
-    """The products of a block of `count` positions: for the targets, or the weights' gradient."""
-    rows, depth = plan.block * GROUP, sources[1] - sources[0]
+    """The products of a block of `count` positions, for some of the sources."""
+    rows, depth, cursors = plan.block * GROUP, sources[1] - sources[0], words_at(address_of(scratch))
     # The last source may have fewer channels than a group.
     columns = (depth - 1) * GROUP + channels_at(buffers[plan.sources], sources[1] - 1).count
-    cursors = words_at(address_of(scratch))
     for p in range(PLANES if plan.winograd else 1):
-        source = scratch + (
-            plan.source_at + p * plane_size(plan.source_count * rows) + sources[0] * rows
-        )
-        target = scratch + (plan.target_at + p * plane_size(plan.target_chunk * rows))
-        weights = scratch + p * plane_size(plan.source_chunk * plan.target_chunk * BLOCK)
-        if for_weights:
-            out, group = weights + plan.gradient_at, plan.target_chunk * BLOCK
-            shape = targets * GROUP, depth, count
-            multiply(target, rows, source, rows, out, group, *shape, True, accumulate, cursors)
-        else:
-            packed, group = weights + plan.packed_at, plan.source_chunk * BLOCK
-            shape = count, targets, columns
-            multiply(source, rows, packed, group, target, rows, *shape, False, accumulate, cursors)
+        source = scratch + (plan.source_at + p * plan.source_plane + sources[0] * rows)
+        if learning:
+            inputs = scratch + (plan.input_at + p * plan.target_plane)
+            gradient = scratch + (plan.gradient_at + p * plan.weight_plane)
+            matrices = inputs, rows, source, rows, gradient, plan.target_chunk * BLOCK
+            accumulate = plan.resident != 0 and not first_block
+            multiply(*matrices, targets * GROUP, depth, count, True, accumulate, cursors)
+        packed = scratch + (plan.packed_at + p * plan.weight_plane)
+        target = scratch + (plan.target_at + p * plan.target_plane)
+        matrices = source, rows, packed, plan.source_chunk * BLOCK, target, rows
+        multiply(*matrices, count, targets, columns, False, sources[0] > 0, cursors)
 
 
 @compiled
-def _chunk(
+def _multiply_chunks(
     buffers: Pointer,
     plan: Record,
     scratch: Pointer,
     count: int,
     targets: Span,
     gradient: Pointer,
-    for_weights: bool,
     first_block: bool,
 ) -> None:
-    """`_multiply_planes` over all the sources, with the weights moved in or out as it goes."""
-    start, width = 0, targets[1] - targets[0]
+    """`_multiply_planes` over all the sources, with the weights moved in and out as it goes."""
+    start, width, learning = 0, targets[1] - targets[0], plan.weight_gradient != ABSENT
     while start < plan.source_count:
         sources = start, min(start + plan.source_chunk, plan.source_count)
-        if not for_weights and (first_block or not plan.resident):
-            _move_weights(buffers, plan, scratch, sources, targets, gradient, True, False)
-        accumulate = plan.resident != 0 and not first_block if for_weights else start > 0
-        _multiply_planes(buffers, plan, scratch, count, sources, width, for_weights, accumulate)
-        if for_weights and not plan.resident:
-            _move_weights(
-                buffers, plan, scratch, sources, targets, gradient, False, not first_block
-            )
+        weights = buffers, plan, scratch, sources, targets, gradient
+        if first_block or not plan.resident:
+            _move_weights(*weights, True, False)
+        _multiply_planes(buffers, plan, scratch, count, sources, width, learning, first_block)
+        if learning and not plan.resident:
+            _move_weights(*weights, False, not first_block)
         start = sources[1]
 
 
@@ -135,9 +129,8 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
             targets = start, min(start + plan.target_chunk, own[1])
             if learning:
                 gather(buffers, plan, scratch, positions, targets, True, source_sums)
-                _chunk(buffers, plan, scratch, count, targets, gradient, True, first)
             if plan.weights != ABSENT:
-                _chunk(buffers, plan, scratch, count, targets, gradient, False, first)
+                _multiply_chunks(buffers, plan, scratch, count, targets, gradient, first)
             scatter(buffers, plan, scratch, positions, targets, sums)
             start = targets[1]
     if learning and plan.resident:

@@ -8,7 +8,7 @@ import numpy as np
 
 from redjax.ops.cpu.kernels import tiles
 from redjax.ops.cpu.kernels.elementwise import load_terms, set_terms
-from redjax.ops.cpu.kernels.plans import Span, channels_at, extents_at, plane_size
+from redjax.ops.cpu.kernels.plans import Span, channels_at, extents_at
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
 from redjax.ops.cpu.kernels.windows import add_up, arrays, is_streamed, offset, read_window, write_window
 from redjax.ops.cpu.records import ABSENT, GROUP, RUN, TERMS, TILE, WINDOW
@@ -59,11 +59,11 @@ def gather(
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
     if of_targets:
         table, extent = buffers[plan.targets], (extents.target_height, extents.target_width)
-        matrix, width, side = scratch + plan.target_at, plan.target_chunk, TILE
+        matrix, plane, side = scratch + plan.input_at, plan.target_plane + 0, TILE
     else:
         table, extent = buffers[plan.sources], (extents.source_height, extents.source_width)
-        matrix, width, side = scratch + plan.source_at, plan.source_count, WINDOW
-    is_cotangent, plane = plan.backward != 0 and not of_targets, plane_size(width * plan.block * GROUP)
+        matrix, plane, side = scratch + plan.source_at, plan.source_plane + 0, WINDOW
+    is_cotangent = plan.backward != 0 and not of_targets
     summed, nothing = is_cotangent and plan.source_sums != ABSENT, _terms(plan, scratch, -1, False)
     position = positions[0]
     while position < positions[1]:
@@ -107,7 +107,7 @@ def scatter(
     """Write the products to the targets."""
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
     extent, nothing = (extents.target_height, extents.target_width), _terms(plan, scratch, -1, False)
-    matrix, plane = scratch + plan.target_at, plane_size(plan.target_chunk * plan.block * GROUP)
+    matrix, plane = scratch + plan.target_at, plan.target_plane + 0
     position = positions[0]
     while position < positions[1]:
         image, row, column, count = _run(plan, extents, position, positions[1])

@@ -16,12 +16,6 @@ def share(count: int, part: int, parts: int) -> Span:
     return count * part // parts, count * (part + 1) // parts
 
 
-@inlined
-def plane_size(size: int) -> int:
-    """The floats from one plane to the next. The extra line spreads them over the cache's sets."""
-    return size + GROUP
-
-
 @compiled
 def aim(buffers: Pointer, plan: Record, cursors: Pointer, positions: Span, turns: int) -> None:
     """Set the prefetching to cover, in so many `turns`, what the next block will first touch."""
