@@ -1,5 +1,5 @@
 # The paper's network, with the recipe that learns fastest on a CPU: small crops, a high-pass
-# start and a falling payload. docs/results.md has its time and error.
+# start and a falling payload. docs/results.md has its error.
 #   python train.py rednet data.path=DATA/xray stego.payload=0.4
 steps: 2400
 crop: 64

@@ -1,4 +1,4 @@
-# Our small detector, from scratch in about a minute.
+# A small detector of our own design, which is not RED-Net.
 #   python train.py rednet_lite data.path=DATA/xray stego.payload=0.4
 steps: 1000
 crop: 64

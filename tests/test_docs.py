@@ -6,18 +6,22 @@ import shutil
 from pathlib import Path
 
 import pytest
+from skimage.metrics import peak_signal_noise_ratio
 
 from redjax.api.presets import preset_settings, resolve
+from redjax.api.tasks import TASKS
 from redjax.core.config import parse_words, to_settings
 from redjax.data import samples
 from redjax.detect.config import DetectConfig
 from redjax.hiding.config import HidingConfig
 from redjax.studies.plan import plan
-from tests.files import ROOT, TINY, save, words
+from tests.files import ROOT, TINY, load, save, words
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 SHORT = {"rednet": TINY, "site": {"steps": 2, "batch_size": 8, "crop": 32, "stego.curriculum": []}}
 SHORT["rednet_lite"] = SHORT["site"]
+# Pages whose commands take hours.
+LONG = ["models", "results"]
 
 
 def blocks(page, language):
@@ -49,25 +53,37 @@ def workplace(tmp_path, monkeypatch, covers):
     shutil.copy(ROOT / "examples/plugin.py", tmp_path)
 
 
-@pytest.mark.parametrize(
-    "page", ["README", "scanning", "hiding", "data", "training", "studies", "scaling"]
-)
+def after(command, option):
+    return command[command.index(option) + 1]
+
+
+@pytest.mark.parametrize("page", sorted(set(filter(commands, PAGES)) - set(LONG)))
 def test_the_commands_run(page, cli, workplace):
+    secrets = {}
     for command in commands(page):
         if any(word.startswith("cluster.") for word in command):
             continue
         if command[0] == "train":
             command += words(SHORT[command[1]])
         status, _, messages = cli(*command, *["--dry-run"] * (command[0] == "study"))
-        assert status != 2, (command, messages)
+        # Only `scan` has other statuses for a job well done: 1 for stego, and 3 for unsure.
+        assert status in ((0, 1, 3) if command[0] == "scan" else (0,)), (command, messages)
+        if command[0] == "hide":
+            secrets[after(command, "-o")] = command[2]
+        if command[0] == "reveal":
+            revealed, secret = load(after(command, "-o")), load(secrets[command[1]])
+            assert peak_signal_noise_ratio(secret, revealed) > 22, command
 
 
-@pytest.mark.parametrize("page", ["models", "results", "scaling"])
+@pytest.mark.parametrize("page", [*LONG, "scaling"])
 def test_the_long_commands_have_valid_settings(page):
     checked = []
     for name, preset, *rest in commands(page):
         if name == "train":
-            checked.append(resolve(preset_settings(preset) | parse_words(rest)))
+            settings = parse_words(rest)
+            checked.append(resolve(preset_settings(preset) | settings))
+            unused = TASKS[checked[-1].task].unused_keys(checked[-1], False)
+            assert not [key for key, value in settings.items() if value and key in unused]
         elif name == "study":
             checked += [cell.scored for cell in plan(preset, parse_words(rest)).cells]
     assert checked
@@ -85,7 +101,8 @@ def test_the_python_and_yaml_examples_run(tmp_path):
 
 
 def test_every_key_is_documented():
-    text = PAGES["configuration"].read_text()
+    listing = ("configuration", "scaling", "hiding")
+    text = "".join(path.read_text() for name, path in PAGES.items() if name.startswith(listing))
     keys = to_settings(DetectConfig()) | to_settings(HidingConfig())
     assert [key for key in keys if f"`{key}`" not in text] == []
 
