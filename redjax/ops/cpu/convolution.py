@@ -11,7 +11,7 @@ from redjax.ops.conv_arguments import Inputs, Settings, Weights
 from redjax.ops.cpu import blocking, records, stem, tables
 from redjax.ops.cpu.blocking import whole
 from redjax.ops.cpu.calls import Call, Fields, Size
-from redjax.ops.cpu.records import GROUP, TILE, Kernel
+from redjax.ops.cpu.records import ABSENT, GROUP, TILE, Kernel
 
 
 class _Product(NamedTuple):
@@ -43,10 +43,11 @@ def _run(call: Call, settings: Settings, work: _Product) -> dict[str, Array]:
     kernel, sources, targets = work.kernel, len(work.sources), len(work.targets)
     tile = TILE if (winograd := _is_winograd(kernel, settings)) else 1
     positions = work.images * whole(work.grid[0], tile) * whole(work.grid[1], tile)
+    weighted = sum(target["weight"] != ABSENT for target in work.targets)
     if kernel is None:
         cut = blocking.without_weights(positions, sources)
     else:
-        cut = blocking.choose(positions, sources, targets, winograd, kernel.size * work.learning)
+        cut = blocking.choose(positions, sources, weighted, winograd, kernel.size * work.learning)
     # Where parts divide the targets, each reads all the sources, and mostly from the cache.
     fetched = work.sources + work.targets if cut.parts == cut.grid_parts else []
     plan = tables.plan(call, settings, kernel, work.images, work.sources, work.targets, fetched, tile)
@@ -60,7 +61,8 @@ def _run(call: Call, settings: Settings, work: _Product) -> dict[str, Array]:
         results["weight_gradient"] = call.result(cut.grid_parts, *kernel.shape)
     source_size, target_size, grid = work.extents
     plan["extents"] = call.extents(*source_size, *target_size, *(whole(n, tile) for n in grid))
-    plan |= {"winograd": winograd, "backward": work.backward} | cut._asdict() | layout | results
+    plan |= {"winograd": winograd, "backward": work.backward, "weighted_targets": weighted}
+    plan |= cut._asdict() | layout | results
     call.run(Kernel.CONVOLUTION, cut.parts, size, records.CONVOLUTION, plan)
     return {name: result.array[: cut.grid_parts] for name, result in results.items()}
 
@@ -108,7 +110,7 @@ def _transposed(
     call, y, stride, kernel = Call(), outputs[0], settings.stride, weights.kernel
     side, _, channels, count = weights.shape(inputs)
     winograd, margin, reach = _is_winograd(kernel, settings), settings.margin(side), whole(side, stride)
-    span, shift = reach * stride, 0 if winograd else margin
+    span, shift = side if reach == 1 else reach * stride, 0 if winograd else margin
     if kernel is not None:
         kernel = jnp.pad(kernel, ((0, span - side), (0, span - side), (0, 0), (0, 0)))
     sources: list[Fields] = []
@@ -122,9 +124,12 @@ def _transposed(
         own = terms | {"buffer": gradient, "partner": call.operand(x), "step": stride}
         for down, across in np.ndindex(stride, stride):
             row = (down * span + across) * channels + start
-            offsets = {"down": down - shift, "across": across - shift}
-            targets += tables.groups(x.shape, row * count, count, **own, **offsets)
+            weight = (row * count, count) if max(down, across) < span else (ABSENT, 0)
+            targets += tables.groups(x.shape, *weight, **own, down=down - shift, across=across - shift)
         start += x.shape[-1]
+    # The kernel skips the phases beyond its last tap, which come last.
+    order = np.argsort([target["weight"] == ABSENT for target in targets], kind="stable")
+    targets = [targets[number] for number in order]
     size = inputs.arrays[0].shape[1:3]
     grid = whole(size[0] + shift, stride), whole(size[1] + shift, stride)
     asked = {"backward": True, "learning": learning, "bias": learning and weights.bias is not None}

@@ -72,6 +72,8 @@ EXTENTS = _record("source_height source_width target_height target_width rows co
 
 # A plan for `Kernel.CONVOLUTION` or `STEM`.
 #   sources, targets, streams: Buffers of records, each with its count.
+#   lead: How many rows of the grid the prefetching runs ahead.
+#   weighted_targets: The targets from this one on have no weights, and their products are zero.
 #   weights: If absent, each target is its source, with only the elementwise work done.
 #   backward: The sources are cotangents, and the targets gradients.
 #   inputs, outputs, weight_count: The weights are [taps, inputs, outputs], and so many in all.
@@ -83,7 +85,7 @@ EXTENTS = _record("source_height source_width target_height target_width rows co
 #   ..._at: Where each matrix starts in the scratch space. ..._plane: Its floats from plane to plane.
 #   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
 CONVOLUTION = _record(
-    _HEADER + "extents sources source_count targets target_count streams stream_count "
+    _HEADER + "extents sources source_count targets target_count streams stream_count lead weighted_targets "
     "weights weight_gradient source_sums target_sums "
     "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident streaming "
     "terms_at spare_at window_at source_at target_at input_at packed_at gradient_at source_plane target_plane weight_plane",

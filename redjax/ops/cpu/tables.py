@@ -78,6 +78,7 @@ def plan(
         "streams": call.table(records.STREAM, streams),
         "stream_count": 0 if os.environ.get("NOPF") else len(streams),
         "streaming": streaming,
+        "lead": int(shape[0] > 1 and fetched is not targets),
         "weights": call.operand(kernel),
         "inputs": shape[2],
         "outputs": shape[3],

@@ -38,7 +38,7 @@ def _move_weights(
             target = channels_at(buffers[plan.targets], targets[0] + t)
             if packing:
                 packed = scratch + (plan.packed_at + (t * plan.source_chunk + s) * BLOCK)
-                pack(plan, weights, source, target, packed, plane, staging)
+                pack(plan, weights, gradient, source, target, packed, plane, staging)
             else:
                 packed = scratch + (plan.gradient_at + (s * plan.target_chunk + t) * BLOCK)
                 unpack_gradient(plan, gradient, source, target, packed, plane, staging, accumulate)
@@ -88,7 +88,7 @@ def _multiply_chunks(
     while start < plan.source_count:
         sources = start, min(start + plan.source_chunk, plan.source_count)
         weights = buffers, plan, scratch, sources, targets, gradient
-        if first_block or not plan.resident:
+        if not plan.resident:
             _move_weights(*weights, True, False)
         _multiply_planes(buffers, plan, scratch, count, sources, width, learning, first_block)
         if learning and not plan.resident:
@@ -97,7 +97,7 @@ def _multiply_chunks(
 
 
 @compiled
-def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
+def convolve(buffers: Pointer, part: int, scratch: Pointer, fresh: bool) -> None:
     plan = plan_at(buffers[0], 0)
     extents, cursors = extents_at(buffers[plan.extents], 0), words_at(address_of(scratch))
     target_part, grid_part = divmod(part, plan.grid_parts)
@@ -116,22 +116,27 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
         gradient = floats_at(buffers[plan.weight_gradient]) + grid_part * plan.weight_count
 
     prepare_terms(buffers, plan, scratch, own)
+    weighted = own[0], min(own[1], plan.weighted_targets)
+    if fresh and plan.resident and plan.weights != ABSENT:
+        _move_weights(buffers, plan, scratch, (0, plan.source_count), weighted, gradient, True, False)
     chunks = (plan.source_count - 1) // max(plan.source_chunk, 1) + 1
     for block in range(blocks[0], blocks[1]):
         positions = block * plan.block, min((block + 1) * plan.block, total)
         count, first = positions[1] - positions[0], block == blocks[0]
-        turns = chunks * blocks_in_product(count, own[1] - own[0])
-        turns += blocks_in_product((own[1] - own[0]) * GROUP, plan.source_count) if learning else 0
+        turns = chunks * blocks_in_product(count, weighted[1] - own[0])
+        turns += blocks_in_product((weighted[1] - own[0]) * GROUP, plan.source_count) if learning else 0
         aim(buffers, plan, cursors, positions, turns * (PLANES if plan.winograd else 1))
         gather(buffers, plan, scratch, positions, (0, plan.source_count), False, source_sums)
         start = own[0]
         while start < own[1]:
-            targets = start, min(start + plan.target_chunk, own[1])
-            if learning:
-                gather(buffers, plan, scratch, positions, targets, True, source_sums)
-            if plan.weights != ABSENT:
+            targets = start, min(start + plan.target_chunk, weighted[1] if start < weighted[1] else own[1])
+            if start >= weighted[1]:
+                clear(scratch + plan.target_at, plan.target_chunk * plan.block)
+            elif plan.weights != ABSENT:
+                if learning:
+                    gather(buffers, plan, scratch, positions, targets, True, source_sums)
                 _multiply_chunks(buffers, plan, scratch, count, targets, gradient, first)
             scatter(buffers, plan, scratch, positions, targets, sums)
             start = targets[1]
     if learning and plan.resident:
-        _move_weights(buffers, plan, scratch, (0, plan.source_count), own, gradient, False, False)
+        _move_weights(buffers, plan, scratch, (0, plan.source_count), weighted, gradient, False, False)

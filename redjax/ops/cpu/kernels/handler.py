@@ -8,6 +8,7 @@ from numba import types
 
 from redjax.ops.cpu import records
 from redjax.ops.cpu.kernels import convolution, pooling, stem
+from redjax.ops.cpu.kernels.plans import share
 from redjax.ops.cpu.kernels.pointers import (
     WORDS,
     Pointer,
@@ -35,10 +36,10 @@ _COUNT, _ITEMS = 2, 4
 _DATA = 3
 _DESTROY_ERROR, _SCHEDULE = 8, 17
 _METADATA_EXTENSION = 1
-# A job: the threads that refer to it, the parts taken and done, the workers so far, and its
-# number of parts. Then come its buffers. It outlives the call, as a thread of the pool
-# may first look at it when all is done.
-_REFERENCES, _TAKEN, _DONE, _JOINED, _PARTS, _BUFFERS = 0, 1, 2, 3, 4, 5
+# A job: the threads that refer to it, the parts done, the workers so far, its numbers of parts and
+# of workers, and where its buffers are. Then comes a counter for each part, of those who have come
+# for it. A job outlives its call, as a thread of the pool may first look at it when all is done.
+_REFERENCES, _DONE, _JOINED, _PARTS, _WORKERS, _BUFFERS, _CLAIMS = range(7)
 
 
 @instruction(WORDS)
@@ -52,12 +53,13 @@ def _shared(builder: ir.IRBuilder) -> ir.Value:
 
 
 @compiled
-def run_part(buffers: Pointer, part: int, worker: int) -> None:
+def run_part(buffers: Pointer, part: int, worker: int, fresh: bool) -> None:
+    """Unless the worker is `fresh`, its scratch space is as another part of this call left it."""
     plan = _header_at(buffers[0], 0)
     aligned = (buffers[plan.scratch] + 63) // 64 * 64
     scratch = floats_at(aligned) + worker * plan.scratch_size
     if plan.kernel == Kernel.CONVOLUTION:
-        convolution.convolve(buffers, part, scratch)
+        convolution.convolve(buffers, part, scratch, fresh)
     elif plan.kernel == Kernel.STEM:
         stem.convolve(buffers, part, scratch)
     elif plan.kernel == Kernel.POOL:
@@ -68,15 +70,21 @@ def run_part(buffers: Pointer, part: int, worker: int) -> None:
 
 @compiled
 def _work(job: Pointer, as_helper: bool) -> None:
-    """Take parts until none is left. A helper gives way once every core has a thread."""
-    busy, worker = _shared() + Shared.BUSY.value, fetch_add(job + _JOINED, 1)
+    """Do a run of parts in order, and then take the others' last ones.
+
+    A helper gives way once every core has a thread.
+    """
+    busy, worker, parts = _shared() + Shared.BUSY.value, fetch_add(job + _JOINED, 1), job[_PARTS]
+    (start, stop), fresh = share(parts, worker, job[_WORKERS]), True
     fetch_add(busy, 1)
-    while not (as_helper and fetch_add(busy, 0) > _shared()[Shared.CORES.value]):
-        part = fetch_add(job + _TAKEN, 1)
-        if part >= job[_PARTS]:
+    for turn in range(parts):
+        if as_helper and fetch_add(busy, 0) > _shared()[Shared.CORES.value]:
             break
-        run_part(job + _BUFFERS, part, worker)
-        fetch_add(job + _DONE, 1)
+        part = start + turn if start + turn < stop else (stop - 1 - turn + parts) % parts
+        if fetch_add(job + (_CLAIMS + part), 1) == 0:
+            run_part(words_at(job[_BUFFERS]), part, worker, fresh)
+            fetch_add(job + _DONE, 1)
+            fresh = False
     fetch_add(busy, -1)
 
 
@@ -108,21 +116,23 @@ def handle(address: int) -> int:
         _describe(frame, words_at(words_at(frame[_EXTENSION])[3]))
         return 0
     arguments, results = frame[_ARGUMENTS + _COUNT], frame[_RESULTS + _COUNT]
-    own = _malloc(8 * (_BUFFERS + arguments + results))
-    job = words_at(own)
+    plan = _header_at(words_at(words_at(frame[_ARGUMENTS + _ITEMS])[0])[_DATA], 0)
+    size = _CLAIMS + plan.parts
+    own = _malloc(8 * (size + arguments + results))
+    job, buffers = words_at(own), words_at(own) + size
+    for n in range(size):
+        job[n] = 0
     for n in range(arguments):
-        job[_BUFFERS + n] = words_at(words_at(frame[_ARGUMENTS + _ITEMS])[n])[_DATA]
+        buffers[n] = words_at(words_at(frame[_ARGUMENTS + _ITEMS])[n])[_DATA]
     for n in range(results):
-        job[_BUFFERS + arguments + n] = words_at(words_at(frame[_RESULTS + _ITEMS])[n])[_DATA]
-    plan = _header_at(job[_BUFFERS], 0)
-    job[_REFERENCES], job[_TAKEN], job[_DONE], job[_JOINED], job[_PARTS] = 1, 0, 0, 0, plan.parts
+        buffers[arguments + n] = words_at(words_at(frame[_RESULTS + _ITEMS])[n])[_DATA]
+    job[_REFERENCES], job[_PARTS], job[_WORKERS], job[_BUFFERS] = 1, plan.parts, plan.workers, own + 8 * size
 
     request = address_of(_room_for_a_request())
     fields = words_at(request)
     fields[0], fields[1], fields[2] = 40, 0, frame[_CONTEXT]
     fields[3], fields[4] = shared[Shared.HELPER.value], own
-    idle = shared[Shared.CORES.value] - fetch_add(shared + Shared.BUSY.value, 0)
-    for _ in range(min(plan.workers, idle) - 1):
+    for _ in range(plan.workers - 1):
         fetch_add(job + _REFERENCES, 1)
         error = call(words_at(frame[_API])[_SCHEDULE], request)
         if error:  # This call has no pool.

@@ -20,8 +20,7 @@ def share(count: int, part: int, parts: int) -> Span:
 def aim(buffers: Pointer, plan: Record, cursors: Pointer, positions: Span, turns: int) -> None:
     """Set the prefetching to cover, in so many `turns`, what the next block will first touch."""
     extents = extents_at(buffers[plan.extents], 0)
-    # Windows reach into the next row of the grid.
-    ahead = positions[1] + extents.columns // 2
+    ahead = positions[1] + plan.lead * extents.columns
     image, position = divmod(ahead, extents.rows * extents.columns)
     cursors[0] = plan.stream_count
     for number in range(plan.stream_count):

@@ -4,9 +4,9 @@ They are transformed where they are used, so the 36 planes of a wide layer are n
 """
 
 from redjax.ops.cpu.kernels import tiles
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
+from redjax.ops.cpu.kernels.pointers import Pointer, Record, address_of, compiled, inlined, prefetch
 from redjax.ops.cpu.kernels.vectors import load, load_first, splat, store, store_first, transpose
-from redjax.ops.cpu.records import GROUP
+from redjax.ops.cpu.records import ABSENT, GROUP
 
 BLOCK = GROUP * GROUP
 
@@ -28,19 +28,27 @@ def _tap(plan: Record, source: Record, target: Record, number: int) -> int:
 def pack(
     plan: Record,
     weights: Pointer,
+    gradient: Pointer,
     source: Record,
     target: Record,
     packed: Pointer,
     plane: int,
     staging: Pointer,
 ) -> None:
-    """Write the block [source channels, target channels] of each plane."""
+    """Write the block [source channels, target channels] of each plane.
+
+    It prefetches the same block of the next chunk of sources, and this block of the gradient.
+    """
     (rows, columns), pitch = _shape(plan, source, target), plan.outputs
+    ahead = plan.source_chunk * GROUP * (1 if plan.backward else pitch)
+    to_gradient = address_of(gradient) - address_of(weights) if plan.weight_gradient != ABSENT else 0
     blocks = staging if plan.winograd else packed
     for tap in range(9 if plan.winograd else 1):
         start, block = weights + _tap(plan, source, target, tap), blocks + tap * BLOCK
         for row in range(rows):
             store(block + row * GROUP, load_first(start + row * pitch, columns))
+            prefetch(address_of(start + (row * pitch + ahead)))
+            prefetch(address_of(start + row * pitch) + to_gradient)
         for row in range(rows, GROUP):
             store(block + row * GROUP, splat(0))
         if plan.backward:
