@@ -1,14 +1,18 @@
 """Layers that the detectors share."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from redjax.ops.conv import residuals
 from redjax.ops.features import Features
 from redjax.ops.filters import srm_kernels
 from redjax.ops.norm import Norm, Statistics, conv_norm, mean_conv_norm
+from redjax.ops.stem import stem
 
 # The share of batch norm's running statistics that each step keeps, as in the RED-Net paper.
 MOMENTUM = 0.9
@@ -73,12 +77,9 @@ class ConvNorm(nn.Module):
         return self.param("kernel", nn.initializers.he_normal(), shape)
 
     @nn.compact
-    def __call__(
-        self, x: Array | Features, *, train: bool, skip: Features | None = None
-    ) -> Features:
-        """`skip` is added after the norm, and before the ReLU."""
-        x = Features.of(x)
-        kernel, shape = self.kernel(x.values.shape[-1]), (self.features,)
+    def parts(self, inputs: int, train: bool) -> tuple[Array, Norm, Callable[[Statistics], None]]:
+        """The kernel, the norm, and a function that records the statistics that were used."""
+        kernel, shape = self.kernel(inputs), (self.features,)
         bias = self.param("bias", nn.initializers.constant(0.2), shape) if self.use_bias else 0
         scale = self.param("scale", nn.initializers.ones, shape)
         offset = self.param("offset", nn.initializers.zeros, shape)
@@ -86,14 +87,40 @@ class ConvNorm(nn.Module):
         variance = self.variable("batch_stats", "variance", jnp.ones, shape)
         # The bias only shifts the mean, so it never has to be added to the activations.
         norm = Norm(scale, offset, None if train else Statistics(mean.value - bias, variance.value))
+
+        def record(used: Statistics) -> None:
+            if train and not self.is_initializing():
+                mean.value += (1 - MOMENTUM) * (used.mean + bias - mean.value)
+                variance.value += (1 - MOMENTUM) * (used.variance - variance.value)
+
+        return kernel, norm, record
+
+    def __call__(
+        self, x: Array | Features, *, train: bool, skip: Features | None = None
+    ) -> Features:
+        """`skip` is added after the norm, and before the ReLU."""
+        x = Features.of(x)
+        kernel, norm, record = self.parts(x.values.shape[-1], train)
         if self.averaged:
             y, used = mean_conv_norm(x, kernel, norm)
         else:
             y, used = conv_norm(x, kernel, norm, self.stride, self.padded, self.relu, skip)
-        if train and not self.is_initializing():
-            mean.value += (1 - MOMENTUM) * (used.mean + bias - mean.value)
-            variance.value += (1 - MOMENTUM) * (used.variance - variance.value)
+        record(used)
         return y
+
+
+def stem_layers(
+    first: ConvNorm, second: ConvNorm, image: Features, dtype: DTypeLike, train: bool
+) -> Features:
+    """Two 3x3 layers with ReLUs: `first` on a float32 image, and `second` in `dtype`."""
+    if not train:
+        return second(first(image, train=False).astype(dtype), train=False)
+    parts = first.parts(1, train), second.parts(first.features, train)
+    kernels, norms, recorders = zip(*parts, strict=True)
+    y, statistics = stem(image.array(), kernels, norms, first.padded, dtype)
+    for record, used in zip(recorders, statistics, strict=True):
+        record(used)
+    return y
 
 
 class HighpassConvNorm(ConvNorm):

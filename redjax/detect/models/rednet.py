@@ -6,7 +6,7 @@ import flax.linen as nn
 from jax import Array, lax
 
 from redjax.detect.models.base import StagedNetwork
-from redjax.detect.models.layers import SIDM, ConvNorm, HighpassConvNorm, siem
+from redjax.detect.models.layers import SIDM, ConvNorm, HighpassConvNorm, siem, stem_layers
 from redjax.ops.features import Features, per_channel
 from redjax.ops.norm import EPSILON
 from redjax.ops.pool import average_pool
@@ -106,8 +106,8 @@ class REDNet(StagedNetwork):
         if self.instance_norm:
             mean, variance = image_stats.T[:, :, None, None, None]
             image = image.holding((image.values - mean) * lax.rsqrt(variance + self.epsilon))
-        x = self.enhance1(image.mirrored() if self.highpass else image, train=train)
-        x = self.enhance2(x.astype(self.dtype), train=train)
+        image = image.mirrored() if self.highpass else image
+        x = stem_layers(self.enhance1, self.enhance2, image, self.dtype, train)
         for extraction in self.extractions:
             x = extraction(x, train)
         return x
