@@ -26,7 +26,9 @@ class Line:
     def batch(self, step, pairs):
         if step == self.interrupt_at:
             os.kill(os.getpid(), signal.SIGINT)
-        return {"x": np.full((len(pairs), 1), np.nan if step in self.poisoned else step + 1, np.float32)}
+        return {
+            "x": np.full((len(pairs), 1), np.nan if step in self.poisoned else step + 1, np.float32)
+        }
 
     def loss(self, variables, batch, key):
         return jnp.mean((batch["x"] @ variables["params"]["slope"] - 3 * batch["x"]) ** 2), ({}, {})
@@ -36,6 +38,16 @@ class Line:
 
     def describe(self):
         return {}
+
+
+class Centred(Line):
+    """Its loss depends on the other pairs of its batch, as with batch norm."""
+
+    def batch(self, step, pairs):
+        return np.array(pairs, np.float32) ** 2
+
+    def loss(self, variables, batch, key):
+        return abs(batch - batch.mean()).mean() * variables["params"]["slope"].sum(), ({}, {})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import redjax
+from redjax.data import sampling
 from redjax.engine import loop
 from redjax.engine.config import OptimizerConfig, TrainConfig
 from redjax.engine.loop import fit
@@ -149,3 +150,19 @@ def test_a_run_never_overwrites_anything_else(covers, tmp_path):
     redjax.train("rednet", settings)
     assert model.read_bytes() == stored
     assert str(covers).encode() not in stored
+
+
+def test_a_places_draws_do_not_depend_on_how_places_are_batched():
+    whole = sampling.shuffled(3, range(30), 7), sampling.uniform(3, range(30), 10)
+    parts = range(0, 1), range(1, 17), range(17, 30)
+    assert (np.hstack([sampling.shuffled(3, part, 7) for part in parts]) == whole[0]).all()
+    assert (np.vstack([sampling.uniform(3, part, 10) for part in parts]) == whole[1]).all()
+    epochs = whole[0][:28].reshape(4, 7)
+    assert (np.sort(epochs) == np.arange(7)).all() and len(np.unique(epochs, axis=0)) == 4
+    assert len(np.unique(whole[1])) == 300
+
+
+def test_windows_are_zero_beyond_their_planes():
+    plane = np.arange(1, 7).reshape(2, 3)
+    cut = sampling.windows([plane, plane, None], np.array([[0, 1], [1, 2], [0, 0]]), 2, np.uint8)
+    assert cut.tolist() == [[[2, 3], [5, 6]], [[6, 0], [0, 0]], [[0, 0], [0, 0]]]

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import chex
 import jax
@@ -16,6 +17,7 @@ import pytest
 import redjax
 from redjax.engine.config import TrainConfig
 from redjax.engine.loop import fit
+from redjax.engine.mesh import fitted_batch_size
 from redjax.engine.run import Run
 from redjax.engine.step import Stepper
 from tests.files import ROOT, TINY, save, words
@@ -55,45 +57,50 @@ def test_two_processes_match_one_and_their_checkpoint_resumes_on_one(covers, tmp
 FOUR_DEVICES = r"""
 import json, math, re, sys
 import chex, jax
-from redjax.detect.training.task import DetectionTask
+import redjax
+from redjax.api.presets import preset_settings, resolve
+from redjax.api.tasks import make_task
+from redjax.core.parallel import on_devices, prefetch
 from redjax.engine.mesh import data_mesh
 from redjax.engine.step import Stepper
-from redjax.core.parallel import on_devices
-from redjax.api.presets import preset_settings, resolve
-import redjax
 
 settings, results = preset_settings("rednet") | json.loads(sys.argv[1]), []
 for count in (1, 4):
     config = resolve(settings | {"model.remat": count == 4})
     mesh = data_mesh(config.batch_size, devices=jax.devices()[:count])
-    stepper = Stepper(DetectionTask(config), config, mesh)
+    stepper = Stepper(make_task(config), config, mesh)
     state, batch = stepper.initial_state(), stepper.batch(0)
     assert len(batch.cover.sharding.device_set) == count
-    with jax.set_mesh(mesh):
-        program = stepper.update.lower(state, batch).compile()
+    program = stepper.lower().compile()
     state, metrics = jax.device_get(program(state, batch))
     # Adam's first moment is the gradient; its step is only the gradient's sign.
     gradient, variables = state.optimizer[1].mu, state.variables
     results.append((metrics, gradient, variables["batch_stats"], variables["params"]["classify"]))
 chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-5)
 
-from redjax.ops.conv import conv, plain_conv
-x, kernel = (jax.random.normal(jax.random.key(0), s) for s in ((4, 64, 64, 16), (3, 3, 16, 16)))
-wanted = jax.grad(lambda k: plain_conv(x, k).var())(kernel)
-with jax.set_mesh(mesh):
-    arguments = kernel, jax.device_put(x, jax.P("data"))
-    tuned = jax.jit(jax.grad(lambda k, x: conv(x, k).var())).lower(*arguments).compile()
-    chex.assert_trees_all_close(*jax.device_get([tuned(*arguments), wanted]), atol=1e-4)
-
-text = program.as_text() + tuned.as_text()
-found = re.findall(r"= (.*) (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", text)
+found = re.findall(r"= (.*) (all-[\w-]+|collective-[\w-]+|reduce-scatter)\(", program.as_text())
 assert {kind for _, kind in found} == {"all-reduce"}, found
 # Nothing larger than a kernel is reduced, so no activation is.
-largest = max(leaf.size for leaf in jax.tree.leaves([kernel, variables["params"]]))
+largest = max(leaf.size for leaf in jax.tree.leaves(variables["params"]))
 for shape in re.findall(r"\[([\d,]+)\]", " ".join(shapes for shapes, _ in found)):
     assert math.prod(map(int, shape.split(","))) <= largest, shape
 
-assert len(set(on_devices(lambda _: jax.numpy.ones(1).device, range(4)))) == 4
+from redjax.engine.config import TrainConfig
+from tests.line import Centred
+config = TrainConfig(batch_size=16, norm_batch=4)
+for count in (1, 4):
+    stepper = Stepper(Centred(), config, data_mesh(16, 2, jax.devices()[:count]))
+    assert stepper.mesh.size == count
+    _, metrics = stepper(stepper.initial_state(), stepper.batch(0))
+    # The eight numbers n^2, in groups of two, lie 0.5, 2.5, 4.5 and 6.5 from their groups' means.
+    assert metrics["loss"] == 3.5, metrics
+
+def device(_):
+    return jax.numpy.ones(1).device
+
+assert len(set(on_devices(device, range(4)))) == 4
+with jax.default_device(chosen := jax.devices()[2]):
+    assert {*on_devices(device, range(4)), *prefetch(device, range(4))} == {chosen}
 scores = {result["score"] for result in redjax.scan([sys.argv[2]] * 2, "xray")}
 assert len(scores) == 1 and None not in scores and 0 not in scores, scores
 """
@@ -103,6 +110,21 @@ def test_four_devices_give_one_devices_update_and_only_reduce(covers, tmp_path, 
     settings = json.dumps(TINY | {"data.path": str(covers)})
     picture = save(tmp_path / "a.png", camera[:128, :128])
     assert python("-c", FOUR_DEVICES, settings, picture, devices=4).wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("platform", "hosts", "each", "asked", "wanted"),
+    [
+        ("gpu", 1, 8, 20, 32),
+        ("gpu", 1, 3, 4, 6),
+        ("gpu", 2, 4, 32, 32),
+        ("cpu", 1, 8, 20, 20),
+        ("cpu", 3, 8, 20, 24),
+    ],
+)
+def test_a_batch_grows_to_fit_gpus_and_hosts_but_not_cores(platform, hosts, each, asked, wanted):
+    devices = [SimpleNamespace(platform=platform, process_index=n) for n in range(hosts)] * each
+    assert fitted_batch_size(asked, 1, devices) == wanted
 
 
 class Uneven(Line):

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from redjax.detect.features.submodels import TWELFTHS, groups, residual_planes, scans
+from redjax.ops.backend import for_each_platform
 
 STEPS = {"q1": 1, "q15": 1.5, "q2": 2}
 _THRESHOLDS = np.unique(np.outer(list(STEPS.values()), [0.5, 1.5]))
@@ -97,7 +98,7 @@ def _count(levels: Array, weights: Array | None, axis: int, border: int, runs: t
     def all_at_once() -> Array:
         return add(empty, jax.vmap(codes_of)((rows, jax.vmap(least)(members))))
 
-    counts = lax.platform_dependent(cpu=scan_by_scan, default=all_at_once)
+    counts = for_each_platform(scan_by_scan, all_at_once)
     return counts.reshape(-1, _LEVELS**2, _LEVELS**2)
 
 
