@@ -1,0 +1,1 @@
+"""Where each byte of a file belongs. One module walks each format, and decodes no pixels."""
