@@ -1,9 +1,7 @@
-import csv
-import io
+import hashlib
 import json
 import os
 import re
-import struct
 import tracemalloc
 
 import numpy as np
@@ -13,12 +11,10 @@ import psutil
 import pytest
 
 import redjax
+from benchmarks import checks_places as places
 from redjax.data import samples
 from redjax.data.planes import Plane
-from redjax.detect.inference.scoring import change_map
-from redjax.forensics.hiding_places import container_header
-from redjax.io.image import Image
-from tests.files import dicom, save, save_dicom, words
+from tests.files import ROOT, dicom, save, save_dicom, words
 
 
 def soft(name, colour=False):
@@ -60,6 +56,14 @@ def test_it_works_out_of_the_box_and_its_status_says_what_it_found(cli, tmp_path
     assert results["stego"]["score"] > results["clean"]["score"]
     assert "usually finds" in results["clean"]["reason"]
     assert "95% interval" in messages
+    assert messages.splitlines()[-1].endswith("1 passed over, as not images")
+    assert cli("scan", paths["stego"])[2] == ""
+    assert results["clean"]["checked"] == [
+        *("structure", "metadata", "low_bits", "container", "replaced_bits", "network")
+    ]
+    assert [finding["check"] for finding in results["stego"]["findings"]] == ["network"]
+    for verdict, record in results.items():
+        assert record["sha256"] == hashlib.sha256(before[paths[verdict]]).hexdigest()
     assert [cli("scan", paths[name])[0] for name in ("clean", "error", "unsure")] == [0, 2, 3]
     assert before == {path: path.read_bytes() for path in paths.values()}
 
@@ -75,22 +79,8 @@ def test_jpeg_files_and_our_own_containers_are_found(tmp_path):
     save(tmp_path / "c.png", redjax.hide(picture, picture[::-1], key="unknown"))
     assert [name for name, v in verdicts(tmp_path).items() if v == "stego"] == ["c.png", "b.jpg"]
     assert verdicts(tmp_path / "a.jpg") == {"a.jpg": "clean"}
-
-
-def test_a_containers_header_is_seen_without_the_key_and_jpeg_steps_are_not_one():
-    def seen(pixels):
-        return bool(container_header(Image("png", [pixels], 8, 3)))
-
-    picture = samples.picture("astronaut.png", colour=True)[:256, :256]
-    assert not seen(picture)
-    assert seen(redjax.hide(picture, picture[::-1], key="unknown"))
-    busy = samples.picture("coffee.png", colour=True)[:352, :368]  # The header's least share.
-    assert not seen(busy)
-    assert seen(redjax.hide(busy, picture))
-    for quality in range(90, 101):
-        file = io.BytesIO()
-        PIL.Image.fromarray(picture).save(file, "JPEG", quality=quality, subsampling=0)
-        assert not seen(np.array(PIL.Image.open(file)))
+    for path in (tmp_path / "c.png", ROOT / "tests/fixtures/container-1-dra.png"):
+        assert redjax.scan(path)[0]["findings"][0]["check"] == "container"
 
 
 def test_a_white_image_a_screenshot_and_a_phone_photo_are_never_stego(tmp_path):
@@ -143,7 +133,27 @@ def test_what_a_model_does_not_know_is_unsure_with_advice(tmp_path, cover):
     causes = ["12 bits.*train site", "lossy", "without --model", "unlike.*train site"]
     for result, cause in zip(redjax.scan(tmp_path, "xray"), causes, strict=True):
         assert result["verdict"] == "unsure"
-        assert re.search(cause, result["reason"])
+        assert re.search(cause + ".*Passed: structure, metadata", result["reason"])
+    noise = np.random.default_rng(0).integers(0, 2, (256, 256), np.uint8) * 255
+    (result,) = redjax.scan(save(tmp_path / "e.jpg", noise, quality=10), "jpeg")
+    assert "train site_jpeg" in result["reason"]
+
+
+def test_a_file_with_bytes_that_are_not_accounted_for_is_never_clean(cover):
+    files = [places.png(cover, extra) for extra in (b"", places.chunk(b"abCd", b"\1\2\3\4\5"))]
+    assert [row["verdict"] for row in redjax.scan(files)] == ["clean", "unsure"]
+
+
+def test_a_long_file_is_never_held_decoded():
+    frame = samples.picture("moon.png")[:256, :256, 0] * np.uint16(8)
+    data = places.dicom(places.data_set(np.array([frame] * 150), 12))
+    redjax.scan(places.dicom(places.data_set(frame, 12)))
+    tracemalloc.start()
+    (row,) = redjax.scan(data, "xray")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "replaced_bits" in row["checked"]
+    assert peak < len(data) / 2
 
 
 def test_images_that_cannot_be_read_are_not_passed_over(tmp_path, cover):
@@ -160,10 +170,12 @@ def test_a_text_in_a_photographs_first_rows_and_in_a_12_bit_file_is_found(tmp_pa
     save(tmp_path / "a.png", photo)
     deep = redjax.embed(cover.astype(np.uint16) + 2000, "lsbr", 0.4, bits=12)
     save_dicom(tmp_path / "b.dcm", dicom(deep[None]))
-    first, second = redjax.scan(tmp_path, html=tmp_path / "r.html")
-    assert "<img" not in (tmp_path / "r.html").read_text()
+    first, second = redjax.scan(tmp_path)
     assert first["verdict"] == second["verdict"] == "stego"
-    assert re.search(r"lowest bits in the top 1\d rows", first["reason"])
+    text, share = first["findings"][:2]
+    assert (text["kind"], share["check"]) == ("text", "replaced_bits")
+    assert re.search(r"lowest bits in the top 1\d rows", share["detail"])
+    assert share["bytes"] == pytest.approx(1980, rel=0.25)
 
 
 def test_a_rate_that_the_calibration_cannot_support_is_refused(cli, tmp_path, cover):
@@ -172,74 +184,9 @@ def test_a_rate_that_the_calibration_cannot_support_is_refused(cli, tmp_path, co
     assert "at least 9999 clean" in messages
 
 
-def test_the_easy_hiding_places_and_their_ordinary_uses(tmp_path, cover):
-    random = np.random.default_rng(0)
-    bits, payload = random.integers(0, 2, cover.shape, np.uint8), b"PK\3\4" + random.bytes(60)
-    video = struct.pack(">I4s8sI4s", 16, b"ftyp", b"mp42", 72, b"mdat") + payload
-    for name, tail, options in [
-        ("stego-tail.png", payload, {}),
-        ("stego-tail.jpg", payload, {}),
-        ("stego-picture.jpg", save(tmp_path / "fine.jpg", cover).read_bytes(), {}),
-        ("fine-padding.png", bytes(500), {}),
-        ("fine-padding.jpg", b"\xff" * 500, {}),
-        ("fine-motion.jpg", video, {"xmp": b'GCamera:MotionPhoto="1"'}),
-        ("stego-motion.jpg", video + payload, {"xmp": b'GCamera:MotionPhoto="1"'}),
-    ]:
-        (tmp_path / name).write_bytes(save(tmp_path / name, cover, **options).read_bytes() + tail)
-    save(tmp_path / "stego-alpha.png", np.dstack([cover, 255 - bits]))
-    save(tmp_path / "fine-alpha.png", np.dstack([cover, cover.T]))
-    for name, preamble in {
-        "stego-pe": b"MZ\x90",
-        "stego-elf": b"\x7fELF",
-        "fine-tiff": b"II*\0\x08",
-    }.items():
-        dataset = dicom(cover[None], 8)
-        dataset.preamble = preamble.ljust(128, b"\0")
-        save_dicom(tmp_path / name, dataset)
-    box = np.pad(np.ones((50, 50), np.uint8), 103)
-    for name, marks in {"stego-bits": bits, "fine-declared": bits, "fine-drawn": box}.items():
-        dataset = dicom(cover[None].astype(np.uint16))
-        dataset.PixelData = (cover + (marks.astype(np.uint16) << 13)).tobytes()
-        if name == "fine-declared":
-            dataset.add_new((0x6000, 0x0102), "US", 13)
-        save_dicom(tmp_path / name, dataset)
-    save_dicom(
-        tmp_path / "fine-signed",
-        dicom((cover * np.int16(1) - 99)[None] * np.where(bits, 1, -1).astype(np.int16)),
-    )
-    found = verdicts(tmp_path)
-    assert len(found) == 17
-    assert {name: verdict == "stego" for name, verdict in found.items()} == {
-        n: n.startswith("stego") for n in found
-    }
-    assert "error" not in found.values()
-
-
-def test_reports_keep_names_as_text_and_leave_out_patients(
-    cli, tmp_path, cover, stego, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    name = "=1+1<script>\x1b[2J\n.png"
-    save(tmp_path / name, cover)
-    save_dicom(tmp_path / "z.dcm", dicom(stego[None], 8, patient="PATIENT7"))
-    output = cli("scan", ".", "--csv", "r.csv", "--html", "r.html")[1]
-    assert "\x1b" not in output
-    assert len(output.splitlines()) == 2
-    rows = list(csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text())))
-    assert [row["path"] for row in rows] == ["'=1+1<script>\\x1b[2J\\n.png", "z.dcm"]
-    page = (tmp_path / "r.html").read_text()
-    assert page.index("z.dcm") < page.index("&lt;script&gt;")
-    assert not re.search("<script|PATIENT7|Hidden|https?:", page)
-    assert page.count("<img") == 1
-    assert "--force" in cli("scan", ".", "--html", "r.html")[2]
-    assert cli("scan", ".", "--html", "z.dcm", "--force")[0] == 2
-    cli("scan", ".", "--html", "r.html", "--pixels", "--force")
-    assert (tmp_path / "r.html").read_text().count("<img") == 2
-
-
 def test_the_map_shows_where_the_changes_are(cover, stego):
     model, half = redjax.load("spatial"), np.hstack([stego[:, :128], cover[:, 128:]])
-    changes = change_map(model.module, model.variables, Plane(half))
+    changes = model.scorer().change_map(Plane(half))
     assert changes[:, :32].mean() > 1.5 * changes[:, 32:].mean()
 
 

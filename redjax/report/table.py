@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
-
-COLUMNS = ("path", "verdict", "score", "reason")
+from collections.abc import Iterable
+from typing import NamedTuple
 
 
 def printable(text: str) -> str:
     """Text whose control characters, such as a file name may hold, are spelt out."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -23,11 +23,6 @@ def csv_line(cells: Iterable[object]) -> str:
         for cell in texts
     )
     return output.getvalue()
-
-
-def csv_bytes(results: Iterable[Mapping[str, Any]]) -> bytes:
-    rows = [COLUMNS, *([result[column] for column in COLUMNS] for result in results)]
-    return "".join(map(csv_line, rows)).encode()
 
 
 class Table(NamedTuple):

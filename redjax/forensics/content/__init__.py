@@ -1,0 +1,1 @@
+"""Telling what some bytes are: a file, readable text, or random-looking data."""

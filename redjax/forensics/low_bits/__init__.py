@@ -1,0 +1,1 @@
+"""Messages that were written, in order, into the lowest bits of pixels."""

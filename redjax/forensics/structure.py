@@ -1,0 +1,62 @@
+"""Bytes that a file's format does not account for."""
+
+import collections
+
+from redjax.forensics.content import signatures
+from redjax.forensics.content.describe import describe, without_padding
+from redjax.forensics.findings import Doubt, File, Finding, Outcomes
+from redjax.io.structure.layout import Region, is_padding
+
+# Some encoders leave a few bytes in a stream, and some editors a small chunk of their own. Shorter
+# pieces than this are flagged only if they are text or a file, or follow the whole image.
+_SMALLEST = 32
+# Up to three bytes only align the next part.
+_SMALLEST_DOUBTED = 4
+# Data that is cut into pieces under `_SMALLEST` is flagged once they add up to this.
+_SMALLEST_TOTAL = 256
+_PADDING = b"\x00\xff \r\n\t"
+
+
+def _trimmed(region: Region) -> tuple[int, bytes]:
+    """A region's content without the padding around it, and how far in that starts."""
+    data = bytes(region.content)
+    found = next(signatures.files_in(data), None)
+    if found and is_padding(data[: found.start]) and found.signature.end:
+        file = found.carve(data)
+        if is_padding(data[found.start + len(file) :]):
+            return found.start, file
+    # A file of unknown length may well end in zeros.
+    return (0, data) if found else without_padding(data)
+
+
+def _finding(region: Region, skipped: int, data: bytes) -> Finding:
+    kind, words = describe(data)
+    offset = region.start + (0 if region.packed else skipped)
+    return Finding(f"{words} in {region.name}", kind, offset, len(data), data)
+
+
+def check(file: File) -> Outcomes:
+    small: dict[str, list[Region]] = collections.defaultdict(list)
+    for region in file.regions:
+        if region.role == "unexplained":
+            size = len(bytes(region.content).translate(None, _PADDING))
+            if size < _SMALLEST_DOUBTED:
+                continue
+            finding = _finding(region, *_trimmed(region))
+            is_trailer = region.name == "the bytes after the image"
+            if size >= _SMALLEST or is_trailer or finding.kind != "data":
+                yield finding
+            else:
+                small[region.name].append(region)
+        elif region.role == "unread":
+            data = bytes(region.content)
+            if found := next(signatures.files_in(data), None):
+                yield _finding(region, found.start, found.carve(data))
+            else:
+                yield Doubt(f"not every byte could be checked in {region.name}")
+    for name, pieces in small.items():
+        data = b"".join(piece.content for piece in pieces)
+        if len(data) >= _SMALLEST_TOTAL:
+            yield _finding(pieces[0]._replace(name=f"{name}, in {len(pieces)} pieces"), 0, data)
+        else:
+            yield Doubt(f"a few bytes in {name} are not accounted for")
