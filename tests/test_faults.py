@@ -168,8 +168,12 @@ def test_odd_files_work_or_name_their_cause(cli, tmp_path, camera):
     (folder / "loop.png").symlink_to("loop.png")
     results = map(json.loads, cli("scan", folder, "--json")[1].splitlines())
     errors = {os.path.split(r["path"])[1]: r["verdict"] == "error" for r in results}
-    assert len(errors) == 6
-    assert {name for name, failed in errors.items() if failed} == {"cut.png", "empty.png"}
+    assert len(errors) == 7
+    assert {name for name, failed in errors.items() if failed} == {
+        "cut.png",
+        "empty.png",
+        "loop.png",
+    }
     status, _, messages = cli("embed", folder, tmp_path / "out", "--method=lsbm", "--payload=0.4")
     assert status == 2
     assert (tmp_path / "out/née à\nParis.png").exists()

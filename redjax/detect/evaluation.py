@@ -83,7 +83,7 @@ def evaluate(
     results = metrics.summary(covers, by_cover, groups, threshold, config.seed)
     described, path = _describe_stego(config, dataset), plots.with_name(f"{plots.name}-roc.png")
     alarms, misses, _ = metrics.roc(covers, stegos)
-    title = f"{config.model.name} against {described}"
+    title = f"{config.model.name} against {described}: P_E = {results['p_e']:.4f}"
     plot_roc(path, alarms, misses, covers, stegos, title)
     return {
         "task": "detect",
