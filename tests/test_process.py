@@ -3,9 +3,11 @@
 import os
 import stat
 
+import jaxlib.version
 import pytest
 
-from redjax.core import process
+import redjax
+from redjax.core import precision, process
 
 
 @pytest.fixture
@@ -52,3 +54,15 @@ def test_only_training_reserves_a_gpus_memory(root):
     assert "XLA_PYTHON_CLIENT_PREALLOCATE" not in os.environ
     process.tune_process()
     assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+
+
+def test_with_jax_0_11_the_faulty_fusions_are_turned_off_or_bfloat16_is_refused(root, monkeypatch):
+    monkeypatch.setattr(jaxlib.version, "__version__", "0.11.2")
+    os.environ["XLA_FLAGS"] = "--xla_dump_to=here"
+    process.tune_process()
+    assert os.environ["XLA_FLAGS"] == "--xla_dump_to=here --xla_cpu_experimental_ynn_fusion_type="
+    monkeypatch.setattr(precision, "_uses_ynnpack", lambda: True)
+    for preset in ("xray", "dra"):
+        model = redjax.load(preset).config.model
+        with pytest.raises(ValueError, match="computes bfloat16 wrongly"):
+            model.build("bfloat16")

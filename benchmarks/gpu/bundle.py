@@ -30,7 +30,7 @@ _UNUSED = {"numba", "llvmlite", "scikit-learn"}
 _PLATFORMS = "manylinux_2_28", "manylinux_2_27", "manylinux_2_24", "manylinux2014"
 # The wheels come to 120 MB. These are their tests, and codecs and modules that no GPU test uses.
 _DEAD_WEIGHT = re.compile(
-    r"^bin/|/(tests|test_files|sample_data)/|\.(pyi|pyx|c|h)$"
+    r"^bin/|/(tests|test_files|sample_data)/|\.(pyx|c|h)$"
     r"|^imagecodecs/_(?!shared|a?png|jpeg8|imcd|zlib)[^/]*\.so$"
     r"|^jpeglib/cjpeglib/cjpeglib_(?!6b|turbo210)[^/]*\.so$"
     r"|^(skimage/(?!_shared)|fontTools/).*\.so$"

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 # The parameters of glibc's mallopt: M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX and M_ARENA_MAX.
 _ALLOCATOR = {-1: 2**31 - 1, -2: 2**26, -4: 0, -8: 1}
 _MAX_CPU_DEVICES = 16
+_NO_YNNPACK = "--xla_cpu_experimental_ynn_fusion_type="
 
 
 def cache_root() -> Path:
@@ -85,6 +86,13 @@ def _tune_allocator() -> None:
             ctypes.CDLL(None).mallopt(parameter, value)
 
 
+def miscompiles_bfloat16() -> bool:
+    """Whether this is jaxlib 0.11, whose YNNPACK fusions give wrong bfloat16 products on a CPU."""
+    import jaxlib.version
+
+    return jaxlib.version.__version__.startswith("0.11.")
+
+
 def _keep_compiled_programs() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
@@ -102,7 +110,7 @@ def _keep_compiled_programs() -> None:
 def tune_process(compile_cache: bool = True, training: bool = False) -> None:
     """Tune the allocator and keep compiled programs on disk, unless the environment says otherwise.
 
-    Call it before JAX is imported.
+    Call it before JAX is imported. With jax 0.11 it also turns off a faulty part of XLA.
 
     Args:
         compile_cache: Keep compiled programs, in a folder that only this user can write.
@@ -111,6 +119,8 @@ def tune_process(compile_cache: bool = True, training: bool = False) -> None:
             GPU's memory at the start, as JAX would; anything else takes what it needs.
     """
     _tune_allocator()
+    if miscompiles_bfloat16() and _NO_YNNPACK not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {_NO_YNNPACK}".strip()
     if not training:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     elif "device_count" not in os.environ.get("XLA_FLAGS", ""):
