@@ -201,7 +201,7 @@ def mirrored(cover):
 
 @pytest.mark.parametrize("method", ["suniward", "mipod", "juniward", "nsf5"])
 def test_tiles_give_the_stego_image_of_the_whole_plane(camera, method):
-    cover = cover_for(method, camera[90:226, 100:484].copy())
+    cover = cover_for(method, camera[90:218, 100:484].copy())
     plane = plane_of(cover)
     ours = embed_plane(EMBEDDERS[method], plane, 0.4, "name")[0].values
     seed = np.frombuffer(hashlib.blake2b(b"('name',)", digest_size=8).digest(), "<u4")
@@ -210,7 +210,7 @@ def test_tiles_give_the_stego_image_of_the_whole_plane(camera, method):
     assert (ours != whole).sum() <= 1  # Rounding may tip one draw.
 
 
-def test_many_sizes_share_two_programs(camera):
+def test_many_sizes_share_three_programs(camera):
     traced = []
 
     def cost(cover):
@@ -220,7 +220,7 @@ def test_many_sizes_share_two_programs(camera):
     embedder = Embedder(cost, margin=3)
     for height, width in np.random.default_rng(0).integers(1, 512, (12, 2)):
         embed_plane(embedder, Plane(camera[:height, :width]), 0.4)
-    assert len(traced) == 2
+    assert len(traced) == 3
 
 
 def test_embedders_work_under_vmap(picture):

@@ -1,7 +1,7 @@
 """Embedding in planes of any size on the host, tile by tile.
 
 Compiling a program for each size would take far longer than embedding does. So costs are computed
-on tiles of two fixed sizes, and one lambda is then found for all the tiles of a plane together.
+on tiles of three fixed sizes, and one lambda is then found for all the tiles of a plane together.
 """
 
 import functools
@@ -21,24 +21,23 @@ from redjax.stego.costs.uniform import Uniform
 from redjax.stego.cover import Cover
 from redjax.stego.embedder import Embedder
 
-# The larger tile's arrays stay in a core's own cache. The smaller wastes less on a small plane.
-_SMALL, _LARGE = 128, 256
+# The sides of tiles. Large ones need fewer calls, and small ones waste less at a plane's edges.
+_SIDES = 512, 256, 128
+# Starting on a tile costs about as much as this many more elements.
+_CALL_COST = 20_000
 # A sample of this many elements puts the first guess at lambda within two of Newton's steps.
 _SAMPLE = 4096
+# XLA keeps to 256-bit vectors unless it is told. Other processors and back ends ignore this.
+_jit = functools.partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 class _Tile(NamedTuple):
-    """A square part of a plane.
-
-    Attributes:
-        counts: Its elements that a payload is relative to, those that can move, and those that
-            can move both ways.
-    """
+    """A square part of a plane, with what `Cover` and `Embedder` say of it."""
 
     values: Array
     costs: Array
     movable: Array
-    counts: Array
+    counted: Array
 
 
 def _padded(array: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -64,44 +63,46 @@ def _context(embedder: Embedder, plane: Plane) -> Array | np.float32:
     if embedder.context is None:
         return np.float32(0)
     # This needs the whole plane. Sides that are powers of two, and mostly equal, make few programs.
-    height, width = (max(1 << (side - 1).bit_length(), _LARGE) for side in plane.values.shape)
+    height, width = (max(1 << (side - 1).bit_length(), 256) for side in plane.values.shape)
     if max(height, width) <= 2 * min(height, width):
         height = width = max(height, width)
     return _whole_context(embedder, _cover(plane, None, 0, 0, (height, width)))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(_jit, static_argnums=0)
 def _whole_context(embedder: Embedder, cover: Cover) -> Array:
     assert embedder.context is not None
     return embedder.context(cover)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _tile(embedder: Embedder, side: int, window: Cover, corner: Array, context: Array) -> _Tile:
-    """The tile at `corner` of a window, which holds it and the margin that its costs depend on."""
+@functools.partial(_jit, static_argnums=0)
+def _tile(embedder: Embedder, window: Cover, context: Array) -> _Tile:
+    movable = embedder.movable(window)
+    return _Tile(window.values, embedder.costs(window, context), movable, window.counted())
+
+
+@functools.partial(_jit, static_argnums=0)
+def _cut(side: int, window: _Tile, corner: Array) -> _Tile:
+    """The tile at `corner` of a window, without the margin that its costs depend on."""
 
     def cut(x: Array) -> Array:
-        return lax.dynamic_slice(x, (0, corner[0], corner[1]), (len(x), side, side))
+        for axis in -2, -1:
+            x = lax.dynamic_slice_in_dim(x, corner[axis], side, x.ndim + axis)
+        return x
 
-    movable, counted = cut(embedder.movable(window)), cut(window.counted()[None])[0]
-    counts = [counted, movable[0] | movable[1], movable[0] & movable[1]]
-    # Padding may make a cost infinite or NaN.
-    costs = jnp.where(counts[1][None], cut(embedder.costs(window, context)), 0)
-    totals = jnp.stack([each.astype(jnp.float32).sum() for each in counts])
-    return _Tile(cut(window.values[None])[0], costs, movable, totals)
+    return jax.tree.map(cut, window)
 
 
-_entropy = jax.jit(sender.entropy, static_argnums=3)
-_newton = jax.jit(sender.newton, static_argnums=3)
-_advance = jax.jit(sender.advance)
+_entropy = _jit(sender.entropy, static_argnums=3)
+_newton = _jit(sender.newton, static_argnums=3)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(_jit, static_argnums=0)
 def _at_rate(embedder: Uniform, rate: Array) -> Array:
     return embedder.at_rate(rate)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(_jit, static_argnums=0)
 def _changed(
     embedder: Embedder, tile: _Tile, log_lambda: Array, seed: Array, numbering: Array
 ) -> Array:
@@ -122,6 +123,14 @@ def _row_step(width: int) -> int:
     return max(-(-width // step) * step, 128)
 
 
+def _counts(tile: _Tile) -> list[int]:
+    """How many elements a payload is relative to, can move, and can move both ways."""
+    up, down = np.asarray(tile.movable)
+    return [
+        int(np.count_nonzero(each)) for each in (np.asarray(tile.counted), up | down, up & down)
+    ]
+
+
 class _TiledPlane:
     """A plane's costs, held as tiles."""
 
@@ -131,25 +140,27 @@ class _TiledPlane:
             plane.values.shape,
             _context(embedder, plane),
         )
-        # Whole blocks keep a window on the JPEG grid. The field's usual size needs no margin.
-        margin = 0 if self._shape == (_LARGE, _LARGE) else -(-embedder.margin // 8) * 8
+        # Whole blocks keep a window on the JPEG grid. A plane that is one tile needs no margin.
+        is_tile = self._shape in [(side, side) for side in _SIDES]
+        margin = 0 if is_tile else -(-embedder.margin // 8) * 8
 
         def corners(side: int) -> list[tuple[int, ...]]:
             return list(itertools.product(*(range(0, length, side) for length in self._shape)))
 
-        # Starting on a tile costs about as much as 16 more pixels of its side.
         self._side = side = min(
-            _LARGE, _SMALL, key=lambda s: len(corners(s)) * (s + 2 * margin + 16) ** 2
+            _SIDES, key=lambda s: len(corners(s)) * ((s + 2 * margin) ** 2 + _CALL_COST)
         )
         self._corners, self._tiles = corners(side), []
         for top, left in self._corners:
             above, before = min(top, margin), min(left, margin)
             window = _cover(plane, allowed, top - above, left - before, (side + 2 * margin,) * 2)
+            tile = _tile(embedder, window, self.context)
             self._tiles.append(
-                _tile(embedder, side, window, np.array([above, before], np.int32), self.context)
+                _cut(side, tile, np.array([above, before], np.int32)) if margin else tile
             )
-        counts = np.array([tile.counts for tile in self._tiles], np.float64).sum(0)
-        self._elements, self._usable, self._both_ways = counts.tolist()
+        self._elements, self._usable, self._both_ways = np.sum(
+            [*map(_counts, self._tiles)], 0
+        ).tolist()
 
     def room(self) -> float:
         """The largest payload: a bit where an element can move, and log2(3) where both ways."""
@@ -161,18 +172,18 @@ class _TiledPlane:
         )
 
     def _first_guess(self, bits: float) -> Array:
-        # An odd stride meets every DCT mode, and every column.
-        stride = len(self._tiles) * self._side**2 // (_SAMPLE - len(self._tiles) % _SAMPLE) + 1 | 1
+        # An odd stride meets every DCT mode and every column.
+        each = max(_SAMPLE // len(self._tiles), 1)
+        stride = -(-(self._side**2) // each) | 1
+
+        def sample(arrays: list[Array]) -> np.ndarray:
+            parts = np.hstack([np.asarray(x).reshape(len(x), -1)[:, ::stride] for x in arrays])
+            return _padded(parts[:, :_SAMPLE], len(parts), _SAMPLE)
+
         costs, movable = (
-            np.hstack(
-                [
-                    np.asarray(x).reshape(len(x), -1)[:, n * 97 % stride :: stride]
-                    for n, x in enumerate(arrays)
-                ]
-            )
-            for arrays in ([t.costs for t in self._tiles], [t.movable for t in self._tiles])
+            sample([t.costs for t in self._tiles]),
+            sample([t.movable for t in self._tiles]),
         )
-        costs, movable = (_padded(x[:, :_SAMPLE], len(x), _SAMPLE) for x in (costs, movable))
         share = movable.any(0).sum() / max(self._usable, 1)
         return _newton(costs, movable, np.float32(bits * share), self._embedder.exponent)
 
@@ -180,14 +191,13 @@ class _TiledPlane:
         embedder, bits = self._embedder, payload * self._elements
         if isinstance(embedder, Uniform):
             return _at_rate(embedder, np.float32(bits / max(self._usable, 1)))
-        search = sender.Search(self._first_guess(bits))
+        search = sender.Search(np.asarray(self._first_guess(bits)))
         while not search.done:
             parts = [
                 _entropy(t.costs, t.movable, search.guess, embedder.exponent) for t in self._tiles
             ]
-            search = _advance(
-                search, np.sum(parts, 0, np.float64).astype(np.float32), np.float32(bits)
-            )
+            with np.errstate(all="ignore"):  # Where a step is NaN, the search bisects.
+                search = sender.advance(search, np.sum(parts, 0), np.float32(bits))
         return search.guess  # type: ignore[return-value]
 
     def stego(self, payload: float, seed: np.ndarray) -> np.ndarray:

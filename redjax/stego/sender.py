@@ -5,6 +5,7 @@ lambda makes the changes' entropy equal the payload (Filler and Fridrich, "Gibbs
 Steganography", 2010). Costs are [1, H, W], or [2, H, W] where +1 and -1 differ.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ _TOLERANCE = 2e-3
 # Twice what bisection alone needs to narrow that range to float32's precision.
 _MAX_STEPS = 60
 # The solver starts on every 17th element: a prime, so that it meets every DCT mode.
-SAMPLE_STRIDE = 17
+_SAMPLE_STRIDE = 17
 
 
 def _scaled(cost: Array, log_lambda: Array) -> Array:
@@ -54,7 +55,7 @@ def entropy(cost: Array, movable: Array, log_lambda: Array, exponent: Exponent) 
     share = 1 / (1 + total)
     energy = weighted(power) * share
     slope = (energy * weighted(rise) - weighted(power * rise)) * share
-    return jnp.stack([(energy + jnp.log1p(total)).sum(), slope.sum()])
+    return jnp.stack([(energy + jnp.log(1 + total)).sum(), slope.sum()])
 
 
 class Search(NamedTuple):
@@ -67,21 +68,23 @@ class Search(NamedTuple):
     done: ArrayLike = np.False_
 
 
-def advance(search: Search, found: Array, bits: ArrayLike) -> Search:
+def advance(search: Search, found: Array | np.ndarray, bits: ArrayLike) -> Search:
     """Newton's step on log entropy, or a bisection if that would leave the bracket.
 
-    `found` is the `entropy` at the search's guess, and `bits` what it should be.
+    `found` is the `entropy` at the search's guess, and `bits` what it should be. This
+    works on JAX's arrays and on NumPy's.
     """
+    xp = found.__array_namespace__()
     (value, slope), (guess, low, high, steps, _) = found, search
-    error = jnp.log(value / jnp.maximum(bits * jnp.log(2.0), 1e-6))
-    low, high = jnp.where(error > 0, guess, low), jnp.where(error > 0, high, guess)
+    error = xp.log(value / xp.maximum(bits * math.log(2), 1e-6))
+    low, high = xp.where(error > 0, guess, low), xp.where(error > 0, high, guess)
     proposal = guess - error * value / slope
     trusted = (proposal >= low) & (proposal <= high)
-    done = jnp.abs(error) < jnp.where(trusted, _TOLERANCE, _TOLERANCE**2)
-    fallback = jnp.where(done, guess, (low + high) / 2)
-    steps = jnp.add(steps, 1)
+    done = xp.abs(error) < xp.where(trusted, _TOLERANCE, _TOLERANCE**2)
+    fallback = xp.where(done, guess, (low + high) / 2)
+    steps = xp.add(steps, 1)
     return Search(
-        jnp.where(trusted, proposal, fallback), low, high, steps, done | (steps >= _MAX_STEPS)
+        xp.where(trusted, proposal, fallback), low, high, steps, done | (steps >= _MAX_STEPS)
     )
 
 
@@ -101,8 +104,8 @@ def newton(
 
 def solve(cost: Array, movable: Array, bits: Array, exponent: Exponent) -> Array:
     """As `newton`, but faster: it starts from the solution for a sample of the elements."""
-    sample = [x.reshape(len(x), -1)[:, ::SAMPLE_STRIDE] for x in (cost, movable)]
-    rough = newton(sample[0], sample[1], bits / SAMPLE_STRIDE, exponent)
+    sample = [x.reshape(len(x), -1)[:, ::_SAMPLE_STRIDE] for x in (cost, movable)]
+    rough = newton(sample[0], sample[1], bits / _SAMPLE_STRIDE, exponent)
     return newton(cost, movable, bits, exponent, rough)
 
 
