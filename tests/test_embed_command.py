@@ -133,6 +133,15 @@ def test_a_colour_key_stays_on_the_same_pixels(tmp_path, key):
     assert record["change_rate"] == pytest.approx(0.2, abs=0.02)
 
 
+def test_a_tiffs_value_for_no_data_stays_on_the_same_pixels(tmp_path):
+    pixels = noise((64, 64), 2, signed=True).astype(np.int16)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[(42113, "s", 0, "-1")])
+    redjax.embed_files(tmp_path / "a.tif", tmp_path / "b.tif", "lsbm", 0.4)
+    stego = tifffile.imread(tmp_path / "b.tif")
+    assert_embedded(pixels, stego)
+    np.testing.assert_array_equal(stego == -1, pixels == -1)
+
+
 def test_a_dicoms_declared_extremes_stay_true_and_unchanged(tmp_path):
     frames = noise((1, 64, 64), 3) + 100
     frames[0, 9, 9] = 200

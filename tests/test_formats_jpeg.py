@@ -162,6 +162,14 @@ def test_a_jpeg_that_lacks_blocks_or_scans_is_cut_short(photo, kind):
             formats.open_image(whole[:end] + padding)
 
 
+def test_the_cause_of_damage_is_in_the_error_and_not_on_the_terminal(photo, capfd):
+    cover = bytearray(saved(photo))
+    cover[cover.index(b"\xff\xda") + 6] = 0x33  # A Huffman table that does not exist.
+    with pytest.raises(ImageError, match=r"damaged \(Huffman table 0x03 was not defined\)"):
+        jpeg.components(bytes(cover))
+    assert capfd.readouterr().err == ""
+
+
 def test_damaged_data_is_not_written_again(photo):
     cover = saved(photo)[:-400] + END
     with pytest.raises(ImageError, match="damaged"):

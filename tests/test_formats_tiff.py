@@ -58,6 +58,15 @@ def test_every_frame_of_a_stack_is_read_and_written(options):
     assert tags(stego) == tags(cover)
 
 
+def test_a_metamorph_stack_gives_every_plane():
+    stack = noise((3, 6, 7), 16)
+    # The count of this tag is the number of planes, and each has six numbers.
+    tags = [(33628, "2I", 1, (999, 0)), (33629, "I", 18, [1] * 18)]
+    data = written(stack[0], extratags=tags, metadata=None) + stack[1:].tobytes()
+    data = data.replace(struct.pack("<HHI", 33629, 4, 18), struct.pack("<HHI", 33629, 5, 3))
+    np.testing.assert_array_equal(formats.decode(data).frames, stack[..., None])
+
+
 def test_a_stack_without_all_its_frames_is_cut_short():
     with pytest.raises(ImageError, match="cut short"):
         formats.open_image(written(noise((5, 20, 37), 8), imagej=True, truncate=True)[:-9])

@@ -190,6 +190,8 @@ def rewrite_frames(data: bytes, new_frame: Callable[[int], np.ndarray]) -> bytes
 
 def rewrite(data: bytes, image: Image) -> bytes:
     """As `rewrite_frames`, with the frames of `image`."""
+    if list(image.shapes) != list(open_image(data).shapes):
+        raise ImageError("the new frames differ from the file's in number or size")
     return rewrite_frames(data, lambda number: image.frames[number])
 
 

@@ -61,6 +61,8 @@ def decoding(format: str) -> Iterator[None]:
             yield
     except ImageError:
         raise
+    except MemoryError as error:
+        raise ImageError("there is not enough memory to decode it") from error
     except NotImplementedError as error:
         raise UnsupportedError(
             f"this kind of {format.upper()} is not supported ({error})"
@@ -111,7 +113,7 @@ class Reserved(NamedTuple):
     """Stored values to which a file gives a meaning of their own, so that changes must keep it.
 
     Attributes:
-        key: The colour that is transparent, with one value for each channel.
+        key: The colour that is transparent or stands for no data, with one value for each channel.
         bounds: The smallest and largest value that the file says it holds.
     """
 
@@ -145,6 +147,7 @@ class Image:
         model: The colour model, where it is neither plain grey nor RGB.
         halved_chroma: Each value of the second and third channels is stored once for two
             neighbours in a row, and is repeated in `frames`.
+        reserved: Values that a change must respect.
     """
 
     format: str
@@ -211,15 +214,3 @@ class Image:
         """The channels [H, W] of all `colours`."""
         for colours in self.colours():
             yield from map(np.ascontiguousarray, np.moveaxis(colours, -1, 0))
-
-    def with_planes(self, planes: Sequence[np.ndarray]) -> "Image":
-        """Invert `planes`, keeping alpha."""
-        remaining = iter(planes)
-        frames = [frame.copy() for frame in self.frames]
-        for frame in frames:
-            count = 1 if is_grey(frame[..., : self.channels]) else self.channels
-            colours = np.stack([next(remaining) for _ in range(count)], -1)
-            frame[..., : self.channels] = (
-                colours.astype(np.int64) + self.lowest if self.lowest else colours
-            )
-        return dataclasses.replace(self, frames=frames)

@@ -6,6 +6,7 @@ Only the calling thread is silenced, so the host program's own use of these libr
 import contextlib
 import contextvars
 import ctypes
+import functools
 import logging
 import sys
 import warnings
@@ -44,23 +45,31 @@ def quietly() -> Iterator[None]:
         _QUIET.reset(token)
 
 
+@functools.cache
+def _c_memory() -> tuple[ctypes.CDLL, ctypes.Array[ctypes.c_char], ctypes.c_void_p]:
+    """The C library, a buffer, and a stream into it. That stays open: any thread may hold it."""
+    libc, text = ctypes.CDLL(None), ctypes.create_string_buffer(1024)
+    libc.fmemopen.restype = ctypes.c_void_p
+    return libc, text, ctypes.c_void_p(libc.fmemopen(text, ctypes.c_size_t(len(text)), b"w"))
+
+
 @contextlib.contextmanager
-def c_messages() -> Iterator[ctypes.Array[ctypes.c_char]]:
+def c_messages() -> Iterator[bytearray]:
     """Collect what C code prints on standard error. Python's own stream is left alone.
 
-    The caller must hold a lock. The text is in the buffer's `value` once the block has ended.
+    The caller must hold a lock. The text is there once the block has ended.
     """
-    text = ctypes.create_string_buffer(1024)
+    printed = bytearray()
     if _C_STDERR is None:
-        yield text
+        yield printed
         return
-    libc = ctypes.CDLL(None)
-    libc.fmemopen.restype = ctypes.c_void_p
-    memory = ctypes.c_void_p(libc.fmemopen(text, ctypes.c_size_t(len(text) - 1), b"w"))
+    libc, text, memory = _c_memory()
+    libc.rewind(memory)
     stream = ctypes.c_void_p.in_dll(libc, _C_STDERR)
     original, stream.value = stream.value, memory.value
     try:
-        yield text
+        yield printed
     finally:
         stream.value = original
-        libc.fclose(memory)
+        libc.fflush(memory)
+        printed += text.raw[: libc.ftell(memory)]

@@ -16,6 +16,8 @@ FRAME_HEADERS = set(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 METADATA = {*range(0xE0, 0xF0), 0xFE}
 # Tables, a restart interval, a number of lines or metadata may come between two scans.
 _AFTER_A_SCAN = {HUFFMAN_TABLES, 0xCC, START_OF_SCAN, 0xDB, 0xDC, RESTART_INTERVAL, *METADATA}
+# Encoders write about ten scans. Each is a pass over the whole image, however few bytes it has.
+_MAX_SCANS = 500
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 
 
@@ -149,6 +151,8 @@ def layout(data: bytes) -> Layout:
             interval = int.from_bytes(data[place][4:6])
         elif marker == START_OF_SCAN and frame:
             scans.append(scan := scan_header(data, place, frame, interval))
+            if len(scans) > _MAX_SCANS:
+                raise ImageError(f"it has over {_MAX_SCANS} scans, which is the limit")
             band = range(64) if frame.lossless else range(scan.first, scan.last + 1)
             if frame.lossless or not scan.shift:
                 uncoded -= {(c, k) for c in scan.components for k in band}

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 _END = b"\xff\xd9"
 _JFIF, _ADOBE = 0xE0, 0xEE
-# Encoders write about ten scans. Each is a pass over the whole image, however few bytes it has.
-_MAX_SCANS = 500
 # jpeglib keeps global state in C.
 _JPEGLIB = threading.Lock()
 
@@ -85,8 +83,6 @@ def checked_layout(data: bytes) -> Layout:
     found = layout(data)
     frame = found.frame
     check_size(frame.height, frame.width, pixel_bytes=len(frame.ids) * (1 + (frame.bits > 8)))
-    if len(found.scans) > _MAX_SCANS:
-        raise ImageError(f"it has {len(found.scans):,} scans, and the limit is {_MAX_SCANS}")
     if not found.ended and not _is_complete(data, found):
         raise ImageError("the file is cut short")
     return found
@@ -143,11 +139,11 @@ def loaded(stream: bytes, frame: Frame) -> Iterator[Loaded]:
                 file = jpeglib.read_dct(str(path))
                 file.load()
         except OSError as error:
-            cause = complaint.value.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
             raise ImageError(f"its DCT coefficients are damaged ({cause})") from error
         if not file.qt[file.quant_tbl_no].all():
             raise ImageError("its quantisation table holds a zero")
-        yield Loaded(file, path, b"Corrupt" in complaint.value)
+        yield Loaded(file, path, b"Corrupt" in complaint)
 
 
 def components(data: bytes) -> list[Component]:

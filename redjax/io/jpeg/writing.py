@@ -21,6 +21,8 @@ from redjax.io.jpeg.reading import bare, checked_layout, components, loaded, sto
 
 _EXIF, _MULTI_PICTURE = 0xE1, 0xE2
 _MP_ENTRIES = 0xB002
+# A camera appends two or three pictures. A video after them may hold the same three bytes often.
+_PREVIEWS = 8
 _Coder = Callable[[Scan], tuple[symbols.Symbols, np.ndarray]]
 
 
@@ -111,7 +113,7 @@ def _pointers(data: bytes, found: Layout, edits: list[Edit]) -> Iterator[Edit]:
             # Each maker's notes point to their preview in a layout of their own, but all count
             # from the file's start or from Exif's. Such a number is no accident: one in 2^32.
             base, order = place.start + 10, "<I" if data[place][10:12] == b"II" else ">I"
-            for target, origin in ((t, o) for t in later[:8] for o in (0, base)):
+            for target, origin in ((t, o) for t in later[:_PREVIEWS] for o in (0, base)):
                 old, new = (
                     struct.pack(order, n) for n in (target - origin, moved(target) - moved(origin))
                 )

@@ -18,6 +18,7 @@ from redjax.io.image import (
     Frames,
     Image,
     ImageError,
+    Reserved,
     UnsupportedError,
     check_at_once,
     check_size,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 _PALETTE, _YCBCR = 3, 6
 _MODELS: dict[int, Colour] = {0: "inverted", 5: "cmyk", _YCBCR: "ycbcr", 8: "lab"}
-_STK_PLANES = 33629
+_STK_PLANES, _NO_DATA = 33629, 42113
 # A pyramid has about ten reduced copies of each frame.
 _MAX_PAGES = 10 * MAX_FRAMES
 # The largest file allowed, in the smallest tiles that the format allows, of 16 px.
@@ -101,6 +102,7 @@ def slabs(data: bytes) -> tuple[list[Slab], bool]:
         area, repeats = grid[2] * height * grid[3] * width, stack_length(page)
         check_at_once(depth * area * pixel_bytes)
         frames += repeats * page.imagedepth
+        # Tiles of an ordinary size add less than a factor of four, and that is not counted.
         pixels += repeats * max(
             page.imagedepth * page.imagelength * page.imagewidth, grid[1] * depth * area // 4
         )
@@ -149,6 +151,7 @@ def open_image(data: bytes) -> Image:
         return Image("tiff", colours, 8, 3, lossy, palette=True, indices=indices)
     if not isinstance(first.bitspersample, int):
         raise UnsupportedError("channels of different depths are not supported")
+    channels = first.samplesperpixel - len(first.extrasamples)
     # The JPEG decoder turns YCbCr into RGB.
     converted = (
         first.photometric == _YCBCR and first.compression in pieces.JPEG and first.planarconfig == 1
@@ -157,7 +160,8 @@ def open_image(data: bytes) -> Image:
         "tiff",
         frames,
         first.bitspersample,
-        first.samplesperpixel - len(first.extrasamples),
+        channels,
         lossy,
         model=None if converted else _MODELS.get(first.photometric),
+        reserved=Reserved(key=(int(first.nodata),) * channels if _NO_DATA in first.tags else None),
     )

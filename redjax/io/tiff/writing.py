@@ -83,7 +83,9 @@ def rewrite(data: bytes, image: Image) -> bytes:
     frames = iter(image.frames)
     edits: list[Edit] = []
     for slab in found:
-        edits += _new_pieces(data, slab, np.stack([next(frames) for _ in range(slab.depth)]))
+        layers = [next(frames) for _ in range(slab.depth)]
+        edits += _new_pieces(data, slab, np.stack(layers) if layers[1:] else layers[0][None])
+        del layers
     if any(edit.growth for edit in edits):
         if {"lsm", "ndpi", "stk", "micromanager"} & found[0].page.parent.flags:
             raise ImageError("its maker's own tags point into it, so its data cannot be moved")
