@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from redjax.core.config import choose, require
+from redjax.core.precision import compute_dtype
 from redjax.detect.detector import Detector
 from redjax.detect.features.detectors import DCTR, PSRM, SRM, MaxSRMd2
 from redjax.detect.inference.networks import NetworkDetector
@@ -53,7 +53,7 @@ class ModelConfig:
         return field == "name" or field in DETECTORS[self.name].fields
 
     def detector(self, precision: str = "float32") -> Detector:
-        return DETECTORS[self.name].make(self, jnp.dtype(precision))
+        return DETECTORS[self.name].make(self, compute_dtype(precision))
 
     def build(self, precision: str = "float32") -> Network:
         """The Flax module, of a detector that is a network."""
