@@ -83,7 +83,9 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
     [
         ("# résumé\nsteps: 1".encode("cp1252"), "Save it as UTF-8"),
         (b'steps: 1\r\nout: "C:\\data\\runs"', "line 2. Write a Windows path"),
-        (b"model:\r\n\tname: srnet", "line 2"),
+        (b"model:\r\n\tname: srnet", "line 2. Indent with spaces"),
+        ("steps:\xa01\nseed: 2".encode(), "non-breaking spaces"),
+        (b"", "must hold `key: value` lines"),
         (b"stego:\n  payload: 0.1\nsteps: 1\nstego:\n  draws: 2", "stego twice, at lines 1 and 4"),
         (b"stego:\n  payload: 0.1\nstego.payload: 0.2", "stego.payload twice, at lines 2 and 3"),
     ],

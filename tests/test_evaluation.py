@@ -12,6 +12,7 @@ import pytest
 
 import redjax
 from redjax.api import training
+from redjax.api.evaluation import evaluation_config
 from redjax.api.presets import resolve
 from redjax.api.tasks import make_task
 from redjax.core.digests import digest
@@ -187,6 +188,13 @@ def test_a_method_of_the_other_domain_is_named(covers, cli, name, method):
     status, _, messages = cli("evaluate", name, f"data.path={covers}", f"stego.method={method}")
     assert status == 2
     assert f"method, which stego.method={method} is not" in messages
+
+
+def test_a_figure_for_an_embedder_holds_no_containers():
+    trained = redjax.load("spatial").config
+    assert evaluation_config(trained, {}).containers == 0.2
+    assert evaluation_config(trained, {"stego.method": "hill"}).containers == 0
+    assert evaluation_config(trained, {"stego.method": "hill", "containers": 0.5}).containers == 0.5
 
 
 def test_dropout_differs_from_step_to_step(covers):

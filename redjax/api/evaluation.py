@@ -24,7 +24,10 @@ def changes_evaluation(config: Config, key: str) -> bool:
 
 def evaluation_config(trained: Config, settings: Settings) -> Config:
     """Return the config of a model's training, with an evaluation's `settings` over it."""
-    merged = to_settings(trained) | settings
+    merged = to_settings(trained)
+    if "containers" in merged and settings.keys() & {"stego.method", "stego.payload"}:
+        merged["containers"] = 0  # A figure for an embedder holds no containers unless asked to.
+    merged |= settings
     config = resolve(merged)
     for key in settings.keys() & to_settings(config).keys():
         if not changes_evaluation(trained, key):

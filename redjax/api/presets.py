@@ -27,7 +27,7 @@ def _layers(preset: str | Path, inside: tuple[Path, ...] = ()) -> list[tuple[Pat
         raise ValueError(f"{path} is its own base")
     settings = flatten(read_yaml(path))
     base = settings.pop("base", None)
-    return [*(_layers(str(base), (*inside, path)) if base else []), (path, settings)]
+    return [*(_layers(str(base), (*inside, path)) if base is not None else []), (path, settings)]
 
 
 def preset_settings(preset: str | Path) -> Settings:

@@ -57,11 +57,15 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
-def _yaml_fault(error: yaml.YAMLError) -> str:
+def _yaml_fault(error: yaml.YAMLError, document: bytes) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return "it is not UTF-8 or UTF-16 text. Save it as UTF-8"
-    escaping = "escape" in str(error.problem)
-    advice = ". Write a Windows path without double quotes" if escaping else ""
+    habits = {
+        ". Write a Windows path without double quotes": "escape" in str(error.problem),
+        ". Indent with spaces, and not with tabs": r"'\t'" in str(error.problem),
+        ". It holds non-breaking spaces: replace them": "\N{NO-BREAK SPACE}".encode() in document,
+    }
+    advice = "".join(text for text, applies in habits.items() if applies)
     return f"{error.problem}, at line {error.problem_mark.line + 1}{advice}"
 
 
@@ -81,14 +85,14 @@ def read_yaml(path: Path) -> Settings:
     """A YAML file's mapping, with every value still text: the schema decides its type."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than the {MAX_FILE_BYTES} bytes allowed for a config")
+    document = path.read_bytes()
     try:
-        document = path.read_bytes()
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(document)):
             raise ValueError(f"{path} uses a YAML alias (*name): write the value out")
         _refuse_repeats(path, yaml.compose(document, yaml.BaseLoader), "", {})
-        tree = yaml.load(document, yaml.BaseLoader) or {}
+        tree = yaml.load(document, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise ValueError(f"{path} is not valid YAML: {_yaml_fault(error)}") from error
+        raise ValueError(f"{path} is not valid YAML: {_yaml_fault(error, document)}") from error
     except RecursionError as error:
         raise ValueError(f"{path} is nested too deeply") from error
     if not isinstance(tree, dict):
