@@ -1,17 +1,21 @@
-# The system of Li et al. 2024, with its batch of 10 pairs and no attacks in training. Its Adam
-# rate of 0.015 is lowered (see docs/papers.md). It needs a GPU.
+# The networks of Li et al. 2024, correcting a fixed linear path. This trained the shipped weights.
 #   python train.py dra_paper data.path=DATA/photos
 task: hiding
-steps: 100000
-batch_size: 20
-validate_every: 1000
+steps: 7000
+batch_size: 8
+crop: 96
+validate_every: 500
+log_every: 70
+attacks: [noise, clean, noise, salt_pepper, clean, noise, mask]
 data:
   resize: 256
 model:
   name: dra_paper
+  linear_path: true
   width: 32
+  psnr: 41.1
 optimizer:
-  name: adam
-  learning_rate: 1e-3
+  learning_rate: 1.5e-3
   warmup: 0.02
+  weight_decay: 0.01
   clip: 1

@@ -1,6 +1,6 @@
 # The invertible network on Haar bands, as in HiNet. At a higher rate it diverges.
 #   python train.py hinet data.path=DATA/photos
-base: dra_paper
+base: dra_paper_literal
 model:
   name: invertible
   width: 32

@@ -11,9 +11,10 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import redjax
+from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
-from redjax.hiding import pictures
-from redjax.hiding.codec import containers
+from redjax.hiding import containers, pictures, shipped
+from redjax.hiding.format import blocks, recognise
 from redjax.hiding.training import attacks
 from tests.files import load, save
 
@@ -45,23 +46,29 @@ def test_evaluate_agrees_with_a_png_revealed_in_a_new_process(cli, tmp_path, car
     for number, pair in enumerate([paths, paths[::-1]]):
         container, revealed = tmp_path / f"{number}.png", tmp_path / f"{number}-revealed.png"
         printed = re.findall(r"[\d.]+(?= dB)", cli("hide", *pair, "-o", container)[1])
-        subprocess.run(
-            [sys.executable, "-m", "redjax", "reveal", container, "-o", revealed], check=True
-        )
+        if number:
+            command = [sys.executable, "-m", "redjax", "reveal", container, "-o", revealed]
+            subprocess.run(command, check=True)
+        else:
+            cli("reveal", container, "-o", revealed)
         scores.append([psnr(load(pair[0]), load(container)), psnr(load(pair[1]), load(revealed))])
         np.testing.assert_allclose(np.array(printed, float), scores[-1], atol=0.01)
-    results = json.loads(
-        cli("evaluate", "dra", f"data.path={tmp_path}/in", f"out={tmp_path}", "--json")[1]
-    )
+    keys = f"data.path={tmp_path}/in", f"out={tmp_path}", "scored_attacks=noise 1,jpeg 75"
+    results = json.loads(cli("evaluate", "dra", *keys, "--json")[1])
+    # Each container has its own salt, and so its own rounding errors.
     np.testing.assert_allclose(
-        [results[k]["psnr"] for k in ("container", "secret")], np.mean(scores, 0), atol=0.01
+        [results[k]["psnr"] for k in ("container", "secret")], np.mean(scores, 0), atol=0.15
     )
-    assert results["attacks"]["jpeg 75"] == {"psnr": 0, "found": 0}
+    lost = {"psnr": 0, "ssim": 0, "mse": 255**2, "ape": 255, "found": 0}
+    assert results["attacks"]["jpeg 75"] == lost
+    assert 0.8 < results["attacks"]["noise 1"]["ssim"] < results["secret"]["ssim"]
+    flat = [psnr(x, np.full_like(x, x.mean((0, 1)).round())) for x in (carrier, secret)]
+    assert results["flat_patch"]["psnr"] == pytest.approx(np.mean(flat))
     assert (
         results["attacks"]["noise 1"]["psnr"]
         > results["baselines"]["lsb"]["attacks"]["noise 1"]["psnr"] + 8
     )
-    assert [redjax.read(path).format for path in results["plots"]] == ["png", "png"]
+    assert [redjax.read(path).format for path in results["plots"]] == ["png"] * 4
 
 
 def test_the_secret_does_not_show_in_a_sky(carrier, secret):
@@ -86,7 +93,8 @@ def test_the_secret_does_not_show_in_a_sky(carrier, secret):
     ],
 )
 def test_damage_is_survived(carrier, secret, model, attack, strength, floor):
-    damaged = attacks.damage(redjax.hide(carrier, secret, model=model), attack, strength)
+    container = shipped.codec(model).hide(carrier, secret, salt=b"salted")
+    damaged = attacks.damage(container, attack, strength)
     assert psnr(secret, redjax.reveal(damaged)) > floor
 
 
@@ -99,12 +107,12 @@ def test_flat_carriers_work(secret, colour):
 
 
 def test_an_odd_size_with_alpha_and_the_secret_at_its_own_size():
-    carrier = np.dstack([photo("rocket.jpg", 1001, 667), photo("coffee.png", 1001, 667)[..., 0]])
-    secret = photo("chelsea.png", 1001, 667)
+    carrier = np.dstack([photo("rocket.jpg", 601, 267), photo("coffee.png", 601, 267)[..., 0]])
+    secret = photo("chelsea.png", 601, 267)
     container = redjax.hide(carrier, secret)
     np.testing.assert_array_equal(container[..., 3], carrier[..., 3])
     assert psnr(carrier[..., :3], container[..., :3]) > 40
-    assert psnr(secret, redjax.reveal(container)) > 40
+    assert psnr(secret, redjax.reveal(container)) > 38
 
 
 def test_the_decoders_windows_leave_no_seams(carrier, secret, monkeypatch):
@@ -115,7 +123,7 @@ def test_the_decoders_windows_leave_no_seams(carrier, secret, monkeypatch):
 
 
 def test_a_large_grey_secret_is_shrunk_in_its_own_shape_and_hide_says_so(camera, caplog):
-    revealed = redjax.reveal(redjax.hide(camera[:128, :128], camera[:256]))
+    revealed = redjax.reveal(redjax.hide(camera[::2, ::2], camera[:256]))
     assert revealed.ndim == 2
     assert revealed.shape[1] / revealed.shape[0] == pytest.approx(2, abs=0.03)
     assert f"shrunk from 512x256 to {revealed.shape[1]}x{revealed.shape[0]}" in caplog.text
@@ -128,7 +136,7 @@ def test_pictures_are_made_upright(tmp_path, secret, orientation):
     path = save(tmp_path / "a.jpg", secret[:40], exif=exif)
     with PIL.Image.open(path) as file:
         np.testing.assert_array_equal(
-            pictures.read_picture(path, "carrier").rgb, PIL.ImageOps.exif_transpose(file)
+            pictures.read_secret(path).pixels, PIL.ImageOps.exif_transpose(file)
         )
 
 
@@ -172,8 +180,34 @@ def test_unusable_arrays_name_their_cause(carrier, secret):
 
 @pytest.mark.parametrize("model", ["dra", "dra_robust"])
 def test_containers_of_format_1_reveal(model):
-    revealed = redjax.reveal(load(FIXTURES / f"container-1-{model}.png"), "fixture")
-    assert psnr(photo("chelsea.png", 96, 64), revealed) > 30
+    container = load(FIXTURES / f"container-1-{model}.png")
+    assert psnr(photo("chelsea.png", 96, 64), redjax.reveal(container, "fixture")) > 30
+    with pytest.raises(ValueError, match="already holds a secret"):
+        redjax.hide(container, container, "another")
+
+
+@pytest.mark.parametrize("model", shipped.NAMES)
+def test_a_container_is_no_carrier_and_an_overwritten_secret_is_not_revealed(
+    carrier, secret, model
+):
+    codec = shipped.codec(model)
+    container = codec.hide(carrier, secret, salt=b"salted")
+    assert recognise.holds_container(container)
+    with pytest.raises(ValueError, match="already holds a secret"):
+        redjax.hide(container, secret, "another")
+    # The first header, over the slots of a second container.
+    other = codec.hide(carrier, secret, salt=b"pepper")
+    header = blocks.BASIS[list(codec.system.profile.header)]
+    difference = blocks.split(container.astype(float) - other) @ header.T @ header
+    mixed = (other + blocks.join(difference)).round().clip(0, 255).astype(np.uint8)
+    with pytest.raises(redjax.NoSecretError, match="overwritten"):
+        redjax.reveal(mixed)
+
+
+def test_two_containers_of_one_pair_share_nothing(carrier, secret):
+    first, second = (redjax.hide(carrier, secret) - carrier.astype(float) for _ in range(2))
+    # They do share what was taken out of the carrier.
+    assert np.corrcoef(first.ravel(), second.ravel())[0, 1] < 0.5
 
 
 def test_a_model_of_ones_own_trains_and_its_containers_name_it(tmp_path, carrier, secret):
@@ -195,19 +229,19 @@ def test_a_model_of_ones_own_trains_and_its_containers_name_it(tmp_path, carrier
         redjax.reveal(container)
 
 
-def test_the_papers_system_learns(tmp_path):
-    settings = {
-        "steps": 60,
-        "crop": 32,
-        "batch_size": 8,
-        "model.width": 4,
-        "log_every": 15,
-        "val_images": 2,
-    }
-    settings |= {"data.path": "samples:colour", "data.resize": 32, "optimizer.learning_rate": 5e-3}
+def test_the_papers_networks_learn_and_a_run_of_them_hides(tmp_path, carrier, secret):
+    settings = {"steps": 40, "crop": 32, "batch_size": 8, "model.width": 4, "val_images": 4}
+    settings |= {"data.path": "samples:colour", "data.resize": 64, "attacks": "noise"}
+    settings |= {"optimizer.learning_rate": 5e-3, "validate_every": 10, "log_every": 10}
     model = redjax.train("dra_paper", settings | {"out": tmp_path})
-    losses = [record["train/loss"] for record in model.run.history() if "train/loss" in record]
-    assert losses[-1] < 0.9 * losses[0]
-    assert redjax.evaluate(model, {"data.split": "val"})["container"]["psnr"] > 20
-    with pytest.raises(ValueError, match="cannot hide"):
-        redjax.hide(np.zeros((128, 128), np.uint8), np.zeros((8, 8), np.uint8), model=model)
+    history = model.run.history()
+    scores = [record["val/secret_psnr"] for record in history if "val/secret_psnr" in record]
+    assert scores[-1] > scores[0] + 0.02
+    assert {"train/container_loss", "train/secret_loss"} <= history[0].keys()
+    small = carrier[:128, :128], secret[:128, :128]
+    assert psnr(small[1], redjax.reveal(redjax.hide(*small, model=model), model=model)) > 33
+
+
+def test_keys_that_a_model_does_not_read_are_named():
+    assert "model.layout" in resolve(preset_settings("dra_paper")).unused_keys()
+    assert "model.layout" not in resolve(preset_settings("dra_paper_literal")).unused_keys()

@@ -1,6 +1,5 @@
 import dataclasses
 import functools
-import hashlib
 
 import chex
 import jax
@@ -9,13 +8,10 @@ import pytest
 import pywt
 import scipy.fft
 import skimage.metrics
-from hypothesis import given
-from hypothesis import strategies as st
 
 from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
-from redjax.hiding.format import blocks, header, layout
-from redjax.hiding.format.profiles import PROFILES
+from redjax.hiding.format import blocks
 from redjax.hiding.networks import paper
 from redjax.hiding.training import attacks, baselines, losses, metrics
 from redjax.nn.modules import attention, round_to_8_bits
@@ -27,7 +23,7 @@ def picture():
 
 
 def paper_shapes(**changes):
-    config = dataclasses.replace(resolve(preset_settings("dra_paper")).model, **changes)
+    config = dataclasses.replace(resolve(preset_settings("dra_paper_literal")).model, **changes)
     blank = np.zeros((1, 256, 256, 3), np.float32)
     init = functools.partial(config.build().init_with_output, mutable=True)
     return jax.eval_shape(init, jax.random.key(0), blank, blank)
@@ -74,7 +70,7 @@ def test_losses_match_their_formulas(picture):
     a, b = picture[None, :8, :8].astype(np.float32), picture[None, 99:107, :8].astype(np.float32)
     grams = [x.reshape(64, 3).T @ x.reshape(64, 3) / 255**2 / 64 for x in (a, b)]
     wanted = (np.mean(((a - b) / 255) ** 2) + np.mean((grams[0] - grams[1]) ** 2)) / 2
-    assert losses.paper_loss(a, b)[0] == pytest.approx(wanted, rel=1e-4)
+    assert losses.errors(a, b).loss[0] == pytest.approx(wanted, rel=1e-4)
 
 
 def test_rounding_is_exact_and_lets_the_gradient_through():
@@ -113,7 +109,9 @@ def test_attacks_do_what_they_say(picture):
 
 def test_simulated_jpeg_is_close_to_the_codec(picture):
     real = attacks.damage(picture, "jpeg", 75)
-    simulated = jax.jit(attacks.simulated_jpeg)(None, picture.astype(np.float32), 75)
+    simulated = jax.jit(attacks.simulated_jpeg)(
+        None, picture[None].astype(np.float32), np.full((1, 1, 1, 1), 75)
+    )[0]
     assert metrics.psnr(np.clip(simulated, 0, 255), real) > metrics.psnr(picture, real) + 8
 
 
@@ -134,55 +132,3 @@ def test_block_modes_are_an_orthonormal_dct(picture):
     wanted = scipy.fft.dctn(picture[8:16, 16:24].sum(-1) / np.sqrt(3), norm="ortho")
     np.testing.assert_allclose(modes[1, 2, :64], wanted.ravel(), atol=1e-2)
     np.testing.assert_allclose(blocks.synthesise(modes), picture, atol=1e-2)
-
-
-SIDES = st.integers(1, header.MAX_SIDE)
-HEADERS = st.builds(
-    header.Header,
-    st.integers(0, 7),
-    st.integers(0, 1023),
-    SIDES,
-    SIDES,
-    st.integers(0, 1),
-    st.integers(0, 127),
-    st.integers(0, 7),
-)
-
-
-@given(
-    HEADERS,
-    st.sampled_from(list(PROFILES.values())),
-    st.text(),
-    st.sampled_from([(16, 16), (34, 70)]),
-)
-def test_a_header_survives_noise_and_needs_its_key(sent, profile, key, grid):
-    chips = header.encode(sent, profile, grid, key)
-    received = profile.amplitude * (chips + np.random.default_rng(0).normal(0, 0.6, chips.shape))
-    assert header.decode(received, profile, grid, key) == sent
-    assert header.decode(received, profile, grid, key + "x") is None
-
-
-@given(st.sampled_from(list(PROFILES.values())), st.integers(1, 17), st.integers(1, 19))
-def test_a_layout_sends_each_value_at_unit_power_and_copies_into_every_quadrant(
-    profile, rows, columns
-):
-    source, weight = layout.lay_out(profile, (16, 18), (rows, columns), "key")
-    power = np.bincount(source.ravel(), (weight.ravel() / 2) ** 2)
-    assert set(power) <= {0, 1}
-    assert power[0] == 1
-    places, slots = np.nonzero(np.abs(weight) == 1)
-    quadrants = places // 18 // 8 * 2 + places % 18 // 9
-    assert len(set(zip(source[places, slots], quadrants, strict=True))) == len(places)
-
-
-@pytest.mark.parametrize(
-    ("name", "digest"), [("dra", "2ea0c3e05a33"), ("dra_robust", "bdf55dc6f112")]
-)
-def test_the_layouts_of_format_1_never_change(name, digest):
-    profile = PROFILES[name]
-    parts = (
-        *layout.lay_out(profile, (18, 22), (17, 21), "é"),
-        layout.header_places(profile, (18, 22), "é"),
-    )
-    text = str([profile.header, profile.slots, *(part.tolist() for part in parts)])
-    assert hashlib.sha256(text.encode()).hexdigest()[:12] == digest

@@ -21,19 +21,25 @@ AskKey = Annotated[bool, Option("--ask-key", help="Type the key at a prompt.")]
 
 def print_scores(results: dict[str, Any]) -> None:
     say(f"{results['pairs']} pairs, {output.scored_size(results)}")
-    say("Attack rows give the secret's PSNR; not found is 0 dB.")
+    say(f"A flat patch of each secret's mean colour scores {results['flat_patch']['psnr']:.2f} dB.")
+    if results["attacks"]:
+        say("The rows of attacks score the secret; not found is 0 dB.")
     labels = {"lsb": "4-bit LSB", "jpeg_in_lsb": "JPEG in 2 low bits"}
-    schemes = {results["model"]: results} | {labels[k]: v for k, v in results["baselines"].items()}
-    clean = [
-        (f"{pair} {name.upper()}", *(format(s[pair][name], spec) for s in schemes.values()))
-        for pair in ("container", "secret")
-        for name, spec in {"psnr": ".2f", "ssim": ".4f", "mse": ".2f", "ape": ".2f"}.items()
+    formats = {"psnr": ".2f", "ssim": ".4f", "mse": ".2f", "ape": ".2f"}
+
+    def rows(scheme: dict[str, Any]) -> dict[str, dict[str, float]]:
+        return {pair: scheme[pair] for pair in ("container", "secret")} | scheme["attacks"]
+
+    others = {f"{labels[name]} PSNR": rows(each) for name, each in results["baselines"].items()}
+    lines = [
+        (
+            row,
+            *(format(scores[name], spec) for name, spec in formats.items()),
+            *(f"{other[row]['psnr']:.2f}" for other in others.values()),
+        )
+        for row, scores in rows(results).items()
     ]
-    attacked = [
-        (row, *(f"{s['attacks'][row]['psnr']:.2f}" for s in schemes.values()))
-        for row in results["attacks"]
-    ]
-    print_table([("", *schemes), *clean, *attacked])
+    print_table([(results["model"], *map(str.upper, formats), *others), *lines])
 
 
 def hide(
@@ -42,7 +48,9 @@ def hide(
     path: Output,
     key: Key = None,
     ask_key: AskKey = False,
-    model: Annotated[str, Option(help="dra; dra_robust to survive JPEG; a run or a file.")] = "dra",
+    model: Annotated[
+        str, Option(help="dra; dra_robust to survive JPEG; dra_paper; a run or a file.")
+    ] = "dra",
     force: Force = False,
 ) -> None:
     """Hide one picture in another. This hides, and is not encryption."""

@@ -1,55 +1,41 @@
-"""Scoring a hiding model on 8-bit containers, beside two plain baselines."""
+"""Scoring a hiding model on whole pictures through 8-bit containers, beside plain baselines."""
 
 import collections
-import functools
-import itertools
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from redjax.core.progress import Progress
+from redjax.data.cache import Cache, Item
 from redjax.data.dataset import Dataset
+from redjax.data.seen import Seen
 from redjax.engine.task import Variables
-from redjax.hiding import messages
-from redjax.hiding.codec.containers import Codec
+from redjax.hiding import figures, messages, pictures
 from redjax.hiding.config import HidingConfig
-from redjax.hiding.networks.direct import Direct
-from redjax.hiding.pictures import from_cache
+from redjax.hiding.containers import Codec, NoSecretError
+from redjax.hiding.format.keys import SALT_BYTES
+from redjax.hiding.format.layout import SMALLEST_CARRIER
 from redjax.hiding.training import baselines, metrics
-from redjax.hiding.training.attacks import CENTRE, damage
+from redjax.hiding.training.attacks import ROWS, damage
+from redjax.io.model_file import Description
+from redjax.io.viewing import Shown
+from redjax.report.intervals import mean_interval
 
-_MAGNIFICATION = 20
-_RESAMPLES = 1000
+Scores = dict[str, float]
+
 _SHOWN_PAIRS = 4
-_SHOWN_SIDE = 256
-
-
-def _quadrant_choices(count: int) -> list[int]:
-    return [sum(1 << k for k in chosen) for chosen in itertools.combinations(range(4), count)]
-
-
-# Each row of the attack table: its attack, and the strengths of which the worst is reported.
-ROWS: dict[str, tuple[str, list[Any]]] = {
-    **{f"noise {sigma}": ("noise", [sigma]) for sigma in (1, 2.55, 5, 10)},
-    **{f"salt and pepper {d}": ("salt_pepper", [d]) for d in (0.01, 0.05, 0.1, 0.2)},
-    "mask a quarter": ("mask", _quadrant_choices(1)),
-    "mask half": ("mask", _quadrant_choices(2)),
-    "mask three quarters": ("mask", _quadrant_choices(3)),
-    "mask the centre": ("mask", [CENTRE]),
-    **{f"pca {rank}": ("pca", [rank]) for rank in (108, 91, 58, 22)},
-    **{f"jpeg {quality}": ("jpeg", [quality]) for quality in (90, 75)},
-}
+# Nothing found scores as the worst picture there could be.
+_NOTHING = {"psnr": 0.0, "ssim": 0.0, "mse": 255.0**2, "ape": 255.0}
 
 
 class Scheme(NamedTuple):
-    """Hides and reveals uint8 pictures [H, W, 3]. `reveal` gives None when it finds nothing."""
+    """Hides and reveals uint8 pictures [H, W, C]. `reveal` gives None when it finds nothing."""
 
     hide: Callable[[np.ndarray, np.ndarray], np.ndarray]
     reveal: Callable[[np.ndarray], np.ndarray | None]
-    attention: Callable[[np.ndarray], list[np.ndarray]] = lambda _: []
 
 
 _BASELINES = {
@@ -58,159 +44,106 @@ _BASELINES = {
 }
 
 
-def _first_maps(collections: Any) -> list[np.ndarray]:
-    return [np.asarray(weights[0]) for weights in jax.tree.leaves(collections)]
+def _scheme(codec: Codec, seed: int) -> Scheme:
+    salts = np.random.default_rng(seed)
 
-
-def _ours(codec: Codec) -> Scheme:
     def reveal(container: np.ndarray) -> np.ndarray | None:
-        try:
-            return messages.reveal([codec], container, "")
-        except messages.NoSecretError:
-            return None
+        with contextlib.suppress(NoSecretError):
+            return np.atleast_3d(messages.reveal([codec], container, ""))
+        return None
 
-    def attention(container: np.ndarray) -> list[np.ndarray]:
-        return _first_maps(codec.attention(container))
-
-    return Scheme(functools.partial(codec.hide, grey=False, key=""), reveal, attention)
+    return Scheme(
+        lambda carrier, secret: codec.hide(carrier, secret, salt=salts.bytes(SALT_BYTES)), reveal
+    )
 
 
-def direct_scheme(system: Direct, variables: Variables) -> Scheme:
-    apply = jax.jit(system.apply, static_argnames=("method", "mutable"))
-
-    def run(method: str, *pictures: np.ndarray) -> np.ndarray:
-        output = apply(variables, *(p[None].astype(np.float32) for p in pictures), method=method)
-        return np.asarray(output)[0].round().clip(0, 255).astype(np.uint8)
-
-    def attention(container: np.ndarray) -> list[np.ndarray]:
-        pixels = container[None].astype(np.float32)
-        return _first_maps(apply(variables, pixels, method="reveal", mutable="intermediates")[1])[
-            :4
-        ]
-
-    return Scheme(functools.partial(run, "hide"), functools.partial(run, "reveal"), attention)
+def _means(pairs: list[Scores]) -> Scores:
+    return {name: float(np.mean([pair[name] for pair in pairs])) for name in pairs[0]}
 
 
-def _centre(picture: np.ndarray, height: int, width: int) -> np.ndarray:
-    top, left = max(picture.shape[0] - height, 0) // 2, max(picture.shape[1] - width, 0) // 2
-    return np.ascontiguousarray(picture[top : top + height, left : left + width])
+def _intervals(pairs: list[Scores]) -> dict[str, list[float] | None]:
+    return {
+        name: mean_interval([pair[name] for pair in pairs], (0, 1) if name == "found" else None)
+        for name in pairs[0]
+    }
 
 
-class _Scores:
-    """One scheme's scores, pair by pair."""
+class _Scorecard:
+    """One scheme's scores, pair by pair, clean and under the attacks of some `rows`."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme = scheme
-        self._clean: dict[str, list[dict[str, float]]] = {"container": [], "secret": []}
-        self._attacked: dict[tuple[str, float], list[float]] = collections.defaultdict(list)
+    def __init__(self, scheme: Scheme, rows: list[str]) -> None:
+        self._scheme, self._rows = scheme, rows
+        self._clean: dict[str, list[Scores]] = {"container": [], "secret": []}
+        self._attacked: dict[tuple[str, float], list[Scores]] = collections.defaultdict(list)
+
+    def _revealed(self, container: np.ndarray, secret: np.ndarray) -> Scores:
+        revealed = self._scheme.reveal(container)
+        if revealed is None:
+            return _NOTHING | {"found": 0.0}
+        return metrics.quality(revealed, secret) | {"found": 1.0}
 
     def add(self, carrier: np.ndarray, secret: np.ndarray, seed: int) -> None:
         container = self._scheme.hide(carrier, secret)
-        revealed = self._scheme.reveal(container)
-        # Nothing found scores as the worst picture there could be: 0 dB.
-        nothing = {"psnr": 0.0, "ssim": 0.0, "mse": 255.0**2, "ape": 255.0}
+        carrier = np.broadcast_to(carrier, container.shape)
         self._clean["container"].append(metrics.quality(container, carrier))
-        self._clean["secret"].append(
-            nothing if revealed is None else metrics.quality(revealed, secret)
-        )
-        for row, (attack, strengths) in ROWS.items():
+        self._clean["secret"].append(self._revealed(container, secret))
+        for row in self._rows:
+            attack, strengths = ROWS[row]
             for strength in strengths:
-                revealed = self._scheme.reveal(damage(container, attack, strength, seed))
-                self._attacked[row, strength].append(
-                    0 if revealed is None else metrics.psnr(revealed, secret)
-                )
+                damaged = damage(container, attack, strength, seed)
+                self._attacked[row, strength].append(self._revealed(damaged, secret))
 
-    def means(self) -> dict[str, Any]:
-        """The mean over the pairs of every score, and under `intervals` its 95% interval."""
-        scores: dict[str, Any] = {
-            pair: {name: np.array([row[name] for row in rows]) for name in rows[0]}
-            for pair, rows in self._clean.items()
-        }
-        scores["attacks"] = {}
-        for row, (_, strengths) in ROWS.items():
-            worst = min((np.array(self._attacked[row, s]) for s in strengths), key=np.mean)
-            scores["attacks"][row] = {"psnr": worst, "found": worst > 0}
-        count = len(worst)
-        resamples = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+    def summary(self, summarise: Callable[[list[Scores]], Mapping[str, Any]]) -> dict[str, Any]:
+        """Each row of attacks is for its strength with the lowest mean PSNR."""
 
-        def each(summary: Callable, tree: Any = scores) -> Any:
-            is_branch = isinstance(tree, dict)
-            return {k: each(summary, v) for k, v in tree.items()} if is_branch else summary(tree)
+        def worst(row: str) -> list[Scores]:
+            options = (self._attacked[row, strength] for strength in ROWS[row][1])
+            return min(options, key=lambda pairs: _means(pairs)["psnr"])
 
-        intervals = each(lambda x: np.percentile(x[resamples].mean(1), [2.5, 97.5]).tolist())
-        return {**each(lambda x: float(x.mean())), "intervals": intervals}
+        clean = {name: summarise(pairs) for name, pairs in self._clean.items()}
+        return clean | {"attacks": {row: summarise(worst(row)) for row in self._rows}}
 
 
-def _plot(scheme: Scheme, pairs: list[tuple[np.ndarray, np.ndarray]], plots: Path) -> list[str]:
-    from redjax.report.plots import plot_grid
-
-    def difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return (_MAGNIFICATION * np.abs(a.astype(np.int16) - b)).clip(0, 255).astype(np.uint8)
-
-    grids: dict[str, list[dict[str, np.ndarray]]] = collections.defaultdict(list)
-    for pair in pairs:
-        carrier, secret = (_centre(picture, _SHOWN_SIDE, _SHOWN_SIDE) for picture in pair)
-        secret = messages.fitted(secret, carrier.shape)
-        container = scheme.hide(carrier, secret)
-        if (revealed := scheme.reveal(container)) is None:
-            continue
-        grids["pictures"].append(
-            {
-                "carrier": carrier,
-                "container": container,
-                f"difference x{_MAGNIFICATION}": difference(container, carrier),
-                "secret": secret,
-                "revealed": revealed,
-                f"error x{_MAGNIFICATION}": difference(revealed, secret),
-            }
-        )
-        if maps := {
-            f"DRA {n}": weights for n, weights in enumerate(scheme.attention(container), 1)
-        }:
-            grids["attention"].append({"container": container, "secret": secret, **maps})
-    paths = {name: plots.with_name(f"{plots.name}-{name}.png") for name in grids}
-    for name, rows in grids.items():
-        plot_grid(paths[name], rows)
-    return [str(path) for path in paths.values()]
+def _pair(cache: Cache, items: tuple[Item, Item]) -> tuple[np.ndarray, np.ndarray]:
+    """A carrier, and a secret scaled to its size as the baselines need: grey, if both are."""
+    both = [pictures.colour_planes(cache, item) for item in items]
+    channels = 3 if any(item.length == 3 for item in items) else 1
+    carrier, secret = (
+        Shown(np.stack(planes[:channels], -1), peak).to_8_bits().pixels for planes, peak in both
+    )
+    return carrier, pictures.resized(secret, carrier.shape[:2])
 
 
 def evaluate(
-    config: HidingConfig,
-    variables: Variables,
-    description: dict[str, Any],
-    seen: list[str],
-    plots: Path,
+    config: HidingConfig, variables: Variables, description: Description, seen: Seen, plots: Path
 ) -> dict[str, Any]:
     """Hide each picture in the one after it by name, and score both pairs under every attack."""
-    system, dataset = config.model.build(config.precision), Dataset(config.data)
-    is_direct = isinstance(system, Direct)
-    scheme = (
-        direct_scheme(system, variables)
-        if isinstance(system, Direct)
-        else _ours(Codec(system, variables))
-    )
-    items = dataset.to_score(config.crop if is_direct else messages.SMALLEST_CARRIER, seen)
-    items = sorted(items, key=lambda item: item.name)
-
-    def pair(number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The baselines need pictures of one size, and direct systems of their own."""
-        both = [from_cache(dataset.cache, items[n]) for n in (number, number - 1)]
-        height, width = (config.crop,) * 2 if is_direct else np.min([p.shape[:2] for p in both], 0)
-        return _centre(both[0], height, width), _centre(both[1], height, width)
-
-    scores = {name: _Scores(each) for name, each in {"model": scheme, **_BASELINES}.items()}
+    codec, dataset = config.model.codec(variables, config.precision), Dataset(config.data)
+    items = sorted(dataset.to_score(SMALLEST_CARRIER, seen), key=lambda item: item.name)
+    rows = [row for row in ROWS if {"all", row} & set(config.scored_attacks)]
+    model = _Scorecard(_scheme(codec, config.seed), rows)
+    others = {name: _Scorecard(scheme, rows) for name, scheme in _BASELINES.items()}
+    flat, shown = [], []
     with Progress("scoring", len(items)) as progress:
-        for number in range(len(items)):
-            for score in scores.values():
-                score.add(*pair(number), seed=config.seed + number)
+        for number, item in enumerate(items):
+            carrier, secret = _pair(dataset.cache, (item, items[number - 1]))
+            messages.check_carrier(*carrier.shape[:2])
+            for scorecard in (model, *others.values()):
+                scorecard.add(carrier, secret, seed=config.seed + number)
+            flat.append(metrics.quality(baselines.flat_patch(secret), secret))
+            shown += [(carrier, secret)] if number < _SHOWN_PAIRS else []
             progress.advance()
-    means = {name: score.means() for name, score in scores.items()}
     return {
         "task": "hiding",
         "model": config.model.name,
         "pairs": len(items),
         "resize": config.data.resize,
-        **means.pop("model"),
-        "baselines": means,
-        "plots": _plot(scheme, [pair(n) for n in range(min(len(items), _SHOWN_PAIRS))], plots),
+        **model.summary(_means),
+        "intervals": model.summary(_intervals),
+        "flat_patch": _means(flat),
+        "baselines": {
+            name: card.summary(_means) | {"intervals": card.summary(_intervals)}
+            for name, card in others.items()
+        },
+        "plots": figures.plot(codec, shown, plots),
     }

@@ -1,32 +1,27 @@
 """A secret's way into a carrier and out again: fitting it, checking it, and finding its model."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-import PIL.Image
 
-from redjax.hiding.codec import containers
-from redjax.hiding.codec.containers import Codec
-from redjax.hiding.codec.system import System
-from redjax.hiding.format.header import FORMAT_VERSION, MAX_SIDE
-from redjax.hiding.format.layout import secret_grid
-from redjax.hiding.format.profiles import PROFILES
-from redjax.hiding.pictures import Picture
+from redjax.hiding import containers, pictures
+from redjax.hiding.containers import Codec, DestroyedError, NoSecretError
+from redjax.hiding.format import recognise
+from redjax.hiding.format.header import MAX_SIDE
+from redjax.hiding.format.layout import SMALLEST_CARRIER, secret_grid
 from redjax.hiding.training.metrics import psnr
+from redjax.io.viewing import Shown
 
 log = logging.getLogger(__name__)
 
-SMALLEST_CARRIER = 128
+# Hiding in so many pixels takes about 4 GB of memory.
 LARGEST_CARRIER = 26_000_000
-# A secret that comes back worse than this has not survived.
+# A secret that comes back worse than this has not survived: a 16 px thumbnail does better.
 SMALLEST_PSNR = 18
-
-
-class NoSecretError(ValueError):
-    """The picture holds no secret for this key."""
 
 
 class Hidden(NamedTuple):
@@ -39,6 +34,15 @@ class Hidden(NamedTuple):
 
 def _is_carrier(height: int, width: int) -> bool:
     return min(height, width) >= SMALLEST_CARRIER and height * width <= LARGEST_CARRIER
+
+
+def check_carrier(height: int, width: int) -> None:
+    """Refuse a size that cannot hold a secret."""
+    if not _is_carrier(height, width):
+        raise ValueError(
+            f"the carrier is {width}x{height}, but must be at least {SMALLEST_CARRIER} px on each "
+            f"side and at most {LARGEST_CARRIER // 10**6} megapixels"
+        )
 
 
 def _fits(size: tuple[int, int], carrier: tuple[int, ...]) -> bool:
@@ -55,84 +59,88 @@ def fitted(secret: np.ndarray, carrier: tuple[int, ...]) -> np.ndarray:
     scale = min(math.sqrt(carrier[0] * carrier[1] / (h * w)), MAX_SIDE / max(h, w))
     while not _fits(size := (max(round(h * scale), 1), max(round(w * scale), 1)), carrier):
         scale *= 0.995
-    return np.array(PIL.Image.fromarray(secret).resize(size[::-1], PIL.Image.Resampling.LANCZOS))
+    return pictures.resized(secret, size)
 
 
-def _opaque(secret: Picture) -> np.ndarray:
+def _opaque(secret: Shown) -> np.ndarray:
     if secret.alpha is None or secret.alpha.min() == 255:
-        return secret.rgb
+        return secret.pixels
     log.warning("the secret's transparency is not kept: it is laid on white")
-    white = PIL.Image.new("RGBA", secret.rgb.shape[1::-1], "white")
-    return np.array(PIL.Image.alpha_composite(white, PIL.Image.fromarray(secret.array())))[..., :3]
+    opacity = secret.alpha[..., None] / np.float32(255)
+    return (255 + opacity * (secret.pixels - np.float32(255))).round().astype(np.uint8)
+
+
+def _refuse_container(pixels: np.ndarray, key: str) -> None:
+    if recognise.may_hold_secret(pixels, key):
+        raise ValueError(
+            "the carrier already holds a secret, which a second one would destroy. "
+            "Take the picture that it was made from, or another"
+        )
 
 
 def hide(
     codec: Codec,
-    carrier: Picture,
-    secret: Picture,
+    carrier: Shown,
+    secret: Shown,
     key: str,
     stored: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Hidden:
     """Hide, then reveal from the container as it will be `stored`, and fail if that does.
 
     An array is not stored, and is checked by the linear path first: that is quicker, and gives a
-    slightly lower PSNR.
+    slightly lower PSNR. A deep container's PSNR is relative to the range of the carrier's values.
     """
-    h, w, _ = carrier.rgb.shape
-    if not _is_carrier(h, w):
-        raise ValueError(
-            f"the carrier is {w}x{h}, but must be at least {SMALLEST_CARRIER} px on each side "
-            f"and at most {LARGEST_CARRIER // 10**6} megapixels"
-        )
-    sent = fitted(_opaque(secret), (h, w))
-    if sent.shape != secret.rgb.shape:
-        sizes = (*secret.rgb.shape[1::-1], *sent.shape[1::-1])
+    check_carrier(*carrier.pixels.shape[:2])
+    _refuse_container(carrier.pixels, key)
+    sent = fitted(_opaque(secret.to_8_bits()), carrier.pixels.shape)
+    if sent.shape != secret.pixels.shape:
+        sizes = (*secret.pixels.shape[1::-1], *sent.shape[1::-1])
         log.warning("the secret was shrunk from %dx%d to %dx%d to fit the carrier", *sizes)
-    container = carrier._replace(rgb=codec.hide(carrier.rgb, sent, secret.grey, key)).array()
-    pixels = (stored(container) if stored else container)[..., :3]
-    advice = "Write a PNG, use the model dra_robust for JPEG, or take a larger or smoother carrier"
-    try:
-        for checker in [codec] if stored else [codec.linear(), codec]:
+    container = codec.hide(carrier.pixels, sent, key, peak=carrier.peak)
+    if container.shape != carrier.pixels.shape:
+        log.warning("this model's networks write colour, so the container is not grey")
+    pixels, quality = stored(container) if stored else container, None
+    for checker in [codec] if stored else [codec.linear(), codec]:
+        with contextlib.suppress(NoSecretError):
             quality = psnr(np.atleast_3d(reveal([checker], pixels, key)), sent)
             if quality >= SMALLEST_PSNR:
-                break
-    except NoSecretError:
-        raise ValueError(f"the secret would not survive in this container. {advice}") from None
-    if quality < SMALLEST_PSNR:
-        raise ValueError(
-            f"the secret would not survive: it comes back at {quality:.1f} dB. {advice}"
-        )
-    return Hidden(container, psnr(pixels, carrier.rgb), quality)
-
-
-def reveal(codecs: Iterable[Codec], container: np.ndarray, key: str) -> np.ndarray:
-    """The secret in uint8 [H, W, 3], by whichever of `codecs` wrote it."""
-    reading = containers.read(container) if _is_carrier(*container.shape[:2]) else None
-    for profile in PROFILES.values():
-        if reading is None or (header := containers.find_header(reading, profile, key)) is None:
-            continue
-        if header.version > FORMAT_VERSION:
-            raise ValueError(
-                f"the container has format {header.version}: upgrade redjax to open it"
-            )
-        if not _fits((header.height, header.width), tuple(side + 15 for side in container.shape)):
-            continue
-        for codec in codecs:
-            if (codec.system.profile, codec.name) == (profile, header.model):
-                return codec.reveal(reading, header, key)
-        raise ValueError(
-            f"another model, with fingerprint {header.model:03x}, wrote this container: "
-            "give that model"
-        )
-    raise NoSecretError(
-        "found no secret: there is none, the key is not the one it was hidden with, or the "
-        "picture has been resized, cropped, turned or compressed"
+                peak = max(int(np.ptp(carrier.pixels)), 255)
+                return Hidden(container, psnr(pixels, carrier.pixels, peak), quality)
+    outcome = "in this container" if quality is None else f"well: it comes back at {quality:.1f} dB"
+    raise ValueError(
+        f"the secret would not survive {outcome}. Write a PNG, use the model dra_robust for JPEG, "
+        "or take a larger or smoother carrier"
     )
 
 
-def round_trip(codec: Codec, carrier: np.ndarray, secret: np.ndarray) -> np.ndarray:
-    """Hide a uint8 picture [H, W, 3] in another, with the check that `hide` makes, and reveal it."""
-    if not isinstance(codec.system, System):
-        pair = (picture[None].astype(np.float32) for picture in (carrier, secret))
-        return np.asarray(codec._call("__call__", *pair)[1][0])
-    return reveal([codec], hide(codec, Picture(carrier), Picture(secret), "").container, "")
+def reveal(codecs: Iterable[Codec], container: np.ndarray, key: str) -> np.ndarray:
+    """The secret in a container [H, W, 1 or 3], by whichever of `codecs` wrote it."""
+    opened = (
+        containers.open_container(container, key) if _is_carrier(*container.shape[:2]) else None
+    )
+    # A container still opens without the up to 15 px at its edges that hold nothing.
+    room = tuple(side + 15 for side in container.shape)
+    if opened is None or not _fits(opened.envelope.header[2:4], room):
+        raise NoSecretError(
+            "found no secret: there is none, the key is not the one it was hidden with, or the "
+            "picture has been resized, cropped, turned or compressed"
+        )
+    profile, header, *_ = opened.envelope
+    for codec in codecs:
+        if (codec.name, codec.profile(opened.pixels)) == (header.model, profile):
+            return codec.reveal(opened)
+    raise ValueError(
+        f"another model, with fingerprint {header.model:03x}, wrote this container: give that model"
+    )
+
+
+def round_trip(codec: Codec, carrier: np.ndarray, secret: np.ndarray) -> None:
+    """Do the work of `hide` and then `reveal` on uint8 pictures [H, W, 3], for timing.
+
+    It does not matter whether the secret survives, so the weights may be untrained.
+    """
+    _refuse_container(carrier, "")
+    container = codec.hide(carrier, secret)
+    for each in codec.linear(), codec:
+        with contextlib.suppress(DestroyedError):
+            psnr(reveal([each], container, ""), secret)

@@ -1,7 +1,10 @@
-"""Pictures as people see them: upright, 8 bits, RGB."""
+"""Carriers, secrets and containers as arrays and as files. A secret is what a viewer shows."""
 
+import contextlib
+import dataclasses
 import io
 import logging
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +13,13 @@ import PIL.Image
 from numpy.typing import ArrayLike
 
 from redjax.data.cache import Cache, Item
-from redjax.io import formats
-from redjax.io.image import ImageError
+from redjax.io import formats, viewing
+from redjax.io.image import Image, ImageError
+from redjax.io.viewing import Shown
 
 log = logging.getLogger(__name__)
 
-# For each EXIF orientation: whether to mirror, and then how many quarter turns anticlockwise.
-_ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
-_SAVE_OPTIONS: dict[str | None, tuple[str, dict]] = {
+_SAVE_OPTIONS: dict[str | None, tuple[str, dict[str, int]]] = {
     "png": ("PNG", {"compress_level": 3}),
     "tiff": ("TIFF", {}),
     "webp": ("WEBP", {"lossless": True, "exact": True}),
@@ -27,81 +29,160 @@ _SAVE_OPTIONS: dict[str | None, tuple[str, dict]] = {
 }
 
 
-class Picture(NamedTuple):
-    """Uint8 `rgb` [H, W, 3] and `alpha` [H, W], whether it is `grey`, and its ICC profile."""
+class Carrier(NamedTuple):
+    """The `picture` to hide in, and what turns a container's pixels into the bytes of its file."""
 
-    rgb: np.ndarray
-    alpha: np.ndarray | None = None
-    grey: bool = False
-    profile: bytes | None = None
-
-    def array(self) -> np.ndarray:
-        return self.rgb if self.alpha is None else np.dstack([self.rgb, self.alpha])
+    picture: Shown
+    encode: Callable[[np.ndarray], bytes]
 
 
-def from_array(pixels: ArrayLike, role: str) -> Picture:
-    """From uint8 [H, W], or [H, W, C] with grey or RGB and perhaps alpha."""
+def is_grey(pixels: np.ndarray) -> bool:
+    """Whether all the channels of [H, W, C] are equal."""
+    return all(np.array_equal(pixels[..., 0], pixels[..., n]) for n in range(1, pixels.shape[2]))
+
+
+def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A uint8 picture [H, W, 1 or 3] at another height and width."""
+    picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.atleast_3d(np.array(picture.resize(size[::-1], PIL.Image.Resampling.LANCZOS)))
+
+
+def from_array(pixels: ArrayLike, role: str) -> Shown:
+    """From uint8 or uint16 [H, W], or [H, W, C] with grey or RGB and perhaps alpha."""
     array = np.asarray(pixels)
     if (
-        array.dtype != np.uint8
+        array.dtype not in (np.uint8, np.uint16)
         or array.ndim not in (2, 3)
         or not array.size
         or np.atleast_3d(array).shape[2] > 4
     ):
         raise ValueError(
-            f"the {role} must be uint8 [H, W] or [H, W, 1 to 4], but is {array.dtype} {array.shape}"
+            f"the {role} must be uint8 or uint16, [H, W] or [H, W, 1 to 4], "
+            f"but is {array.dtype} {array.shape}"
         )
     array = np.atleast_3d(array)
-    grey = array.shape[2] < 3
-    rgb = array[..., :1].repeat(3, -1) if grey else np.ascontiguousarray(array[..., :3])
-    return Picture(rgb, None if array.shape[2] % 2 else array[..., -1], grey)
+    colours = np.ascontiguousarray(array[..., : 1 if array.shape[2] < 3 else 3])
+    alpha = None if array.shape[2] % 2 else array[..., -1]
+    return Shown(colours, viewing.used_peak(colours, np.iinfo(array.dtype).max), alpha)
 
 
-def _to_8_bits(values: np.ndarray, peak: int) -> np.ndarray:
-    return np.asarray(
-        values if peak == 255 else (values * np.float32(255 / peak)).round(), np.uint8
-    )
+def with_alpha(pixels: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    """Colours [H, W, C] with `alpha` as one more channel, if there is any."""
+    return pixels if alpha is None else np.dstack([pixels, alpha])
 
 
-def from_cache(cache: Cache, item: Item) -> np.ndarray:
-    """An image's first frame as uint8 [H, W, 3]."""
-    planes = [cache.plane(number) for number in item.planes[: 3 if item.length == 3 else 1]]
-    pixels = np.stack([_to_8_bits(plane.values, plane.peak) for plane in planes], -1)
-    return pixels if item.length == 3 else pixels.repeat(3, -1)
+def colour_planes(cache: Cache, item: Item) -> tuple[list[np.ndarray], int]:
+    """The red, green and blue planes of an image's first frame, as stored, and their white."""
+    planes = [cache.plane(n) for n in (item.planes if item.length == 3 else [item.first] * 3)]
+    return [p.values for p in planes], max(viewing.used_peak(p.values, p.peak) for p in planes)
 
 
-def read_picture(path: Path, role: str, upright: bool = True) -> Picture:
-    image = formats.read(path)
-    if image.format == "dicom" or image.lowest:
-        raise ImageError(f"{path} holds raw values that need a window: export it as PNG first")
-    if len(image.frames) > 1:
-        log.warning("the %s has %d frames, and only the first is used", role, len(image.frames))
-    if image.bits > 8:
-        log.warning("the %s is reduced from %d to 8 bits", role, image.bits)
-    pixels = _to_8_bits(image.frames[0], image.span)
-    if image.channels == 4:
-        cmyk = PIL.Image.frombytes("CMYK", pixels.shape[1::-1], pixels[..., :4].tobytes())
-        pixels = np.array(cmyk.convert("RGB"))
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        with PIL.Image.open(path) as file:
-            orientation, profile = file.getexif().get(0x0112, 1), file.info.get("icc_profile")
-    except PIL.UnidentifiedImageError:  # Such as 12-bit JPEG.
-        orientation, profile = 1, None
-    mirror, turns = _ORIENTATIONS.get(orientation if upright else 1, (0, 0))
-    picture = from_array(np.rot90(pixels[:, ::-1] if mirror else pixels, turns), role)
-    return picture._replace(profile=profile if image.channels == 3 else None)
+        yield
+    except ImageError as error:
+        raise ImageError(f"cannot read {path}: {error}") from error
+
+
+def _shown(data: bytes, role: str) -> Shown:
+    picture = viewing.shown(data)
+    if picture.frames > 1:
+        log.warning("the %s has %d frames, and only the first is used", role, picture.frames)
+    return picture
+
+
+def _to_8_bits(picture: Shown, role: str) -> Shown:
+    if picture.peak > 255:
+        log.warning("the %s is reduced to the 8 bits that a viewer shows", role)
+    return picture.to_8_bits()
+
+
+def read_secret(path: Path) -> Shown:
+    with _naming(path):
+        return _to_8_bits(_shown(formats.read_bytes(path), "secret"), "secret")
+
+
+def _stored_values(image: Image) -> Shown | None:
+    """The first frame of a DICOM or deep file, counted up from 0, if a secret can go there."""
+    plain = image.colour in ("grey", "inverted", "rgb") and not image.palette
+    fits = image.dtype.itemsize == 2 or (image.dtype.itemsize, image.span) == (1, 255)
+    if not (plain and fits and (image.format == "dicom" or image.bits > 8)):
+        return None
+    values = image.frames[0][..., : image.channels].astype(np.int32) - image.lowest
+    # DICOM states its depth; other files hold 12 bits in 16 and do not say so.
+    peak = image.span if image.format == "dicom" else viewing.used_peak(values, image.span)
+    return Shown(values.astype(f"u{image.dtype.itemsize}"), peak)
+
+
+def read_carrier(path: Path, output: Path, check_size: Callable[[int, int], None]) -> Carrier:
+    """The carrier for a container that will be written to `output`.
+
+    In its own format, a DICOM or deep file keeps all but its first frame's values. Otherwise the
+    container is a new file of the picture that a viewer shows.
+    """
+    with _naming(path):
+        data = formats.read_bytes(path)
+        image = formats.open_image(data)
+        check_size(*image.shapes[0])
+        # DICOM files often have no suffix.
+        wanted = formats.named_as(output) or (None if output.suffix else "dicom")
+        keeps = wanted == image.format and not image.lossy and image.reserved.key is None
+        if keeps and (stored := _stored_values(image)):
+
+            def rewrite(pixels: np.ndarray) -> bytes:
+                first = image.frames[0].copy()
+                first[..., : image.channels] = pixels.astype(np.int32) + image.lowest
+                frames = [first, *image.frames[1:]]
+                return formats.rewrite(data, dataclasses.replace(image, frames=frames))
+
+            return Carrier(stored, rewrite)
+        if wanted == "dicom" == image.format:
+            raise ValueError(
+                f"{path} is lossy, has a palette, or is not grey or RGB of 8 to 16 bits, so it "
+                "cannot give a DICOM container: write a .png"
+            )
+        check_writable(output)
+        picture = _shown(data, "carrier")
+    picture = picture if wanted in ("png", "tiff") else _to_8_bits(picture, "carrier")
+    return Carrier(picture, lambda pixels: encode(picture._replace(pixels=pixels), output))
+
+
+def container_pixels(data: bytes) -> Iterator[np.ndarray]:
+    """The arrays [H, W, 1 or 3] of a file in which a secret may lie, the likeliest first."""
+    if stored := _stored_values(formats.open_image(data)):
+        yield stored.pixels
+    # Without its Exif turn, which a viewer may have added since.
+    yield viewing.shown(data, upright=False).to_8_bits().pixels
+
+
+def read_container(path: Path) -> list[np.ndarray]:
+    with _naming(path):
+        return list(container_pixels(formats.read_bytes(path)))
 
 
 def check_writable(path: Path) -> None:
+    """Refuse a name that stands for no format in which a new picture can be written."""
     if formats.named_as(path) not in _SAVE_OPTIONS:
-        raise ValueError(f"cannot write {path.name}: use .png, .tif, .webp, .bmp, .ppm or .jpg")
+        raise ValueError(
+            f"cannot write {path.name}: use .png, .tif, .webp, .bmp, .ppm or .jpg; "
+            "or .dcm for the container of a DICOM carrier"
+        )
 
 
-def encode_picture(pixels: np.ndarray, path: Path, profile: bytes | None = None) -> bytes:
-    """The bytes of a file in the format that `path` names."""
+def encode(picture: Shown, path: Path) -> bytes:
+    """The bytes of a new file in the format that `path` names: PNG or TIFF, if it is deep."""
     name, options = _SAVE_OPTIONS[formats.named_as(path)]
-    if pixels.ndim == 3 and pixels.shape[2] == 4 and name in ("BMP", "PPM", "JPEG"):
+    if picture.alpha is not None and name in ("BMP", "PPM", "JPEG"):
         raise ValueError(f"{path.name} cannot keep the carrier's transparency: use .png")
-    output = io.BytesIO()
-    PIL.Image.fromarray(pixels).save(output, name, icc_profile=profile, **options)
+    pixels = picture.pixels
+    if pixels.itemsize > 1:
+        # Alpha has no 12 bits in 16: it is opaque only at the file's own peak.
+        alpha = picture.alpha
+        alpha = None if alpha is None else (alpha * (65535 / picture.peak)).round().astype("u2")
+        kind = "png" if name == "PNG" else "tiff"
+        return formats.encode(with_alpha(pixels, alpha), kind, picture.profile)  # type: ignore[arg-type]
+    pixels, output = with_alpha(pixels, picture.alpha), io.BytesIO()
+    image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(output, name, icc_profile=picture.profile, **options)
     return output.getvalue()

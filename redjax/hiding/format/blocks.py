@@ -1,7 +1,7 @@
 """An orthonormal transform of 8x8 colour blocks, and what photographs look like in it.
 
 A block has 192 modes: mode 64 c + 8 u + v is DCT mode (u, v) of colour axis c. The axes are
-brightness, red against blue, and green against both.
+brightness, red against blue, and green against both. A grey block has the first 64.
 """
 
 import jax.numpy as jnp
@@ -14,15 +14,20 @@ MODES = 192
 COLOUR, DOWN, ACROSS = np.indices((3, 8, 8)).reshape(3, MODES)
 IS_MEAN = DOWN + ACROSS == 0
 
-_AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+AXES = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 # [mode, sample], where a block's samples run over rows, columns and then channels.
-BASIS = np.einsum("kc,uy,vx->kuvyxc", _AXES, dct.basis(), dct.basis()).reshape(MODES, MODES)
+BASIS = np.einsum("kc,uy,vx->kuvyxc", AXES, dct.basis(), dct.basis()).reshape(MODES, MODES)
 BASIS = BASIS.astype(np.float32)
+# The basis for each number of channels.
+BASES = {1: np.kron(dct.basis(), dct.basis()).astype(np.float32), 3: BASIS}
 
 
 def product(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
-    """A matrix product in true float32: the signal is a few grey levels on top of the carrier."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+    """Rows [..., K] times a matrix [K, M], in true float32.
+
+    The signal is a few grey levels on top of the carrier, and a GPU's default would lose it.
+    """
+    return jnp.tensordot(a, b, 1, precision=lax.Precision.HIGHEST)
 
 
 def split(image: Array) -> Array:

@@ -1,40 +1,39 @@
 """Where, under a key, each value goes in a carrier.
 
-All randomness comes from SHAKE-256 and all orders from whole numbers, so a layout is the same on
-every machine and with every version of every library.
+All orders come from whole numbers, so a layout is the same on every machine.
 
 Blocks are taken in fours: the blocks at the same place in each quadrant. A value that is copied
 over such a four survives the loss of any three quadrants, or of the centre.
 """
 
-import functools
-import hashlib
-import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 
 from redjax.hiding.format import blocks
 from redjax.hiding.format.blocks import COLOUR, IS_MEAN, MODES
+from redjax.hiding.format.keys import keyed_bytes, keyed_signs
 from redjax.hiding.format.profiles import Profile
 
 Grid = tuple[int, int]
-HEADER_BYTES = 8
-_BLOCKS_AT_256_PX = 1024
+# A smaller carrier has too few blocks for a header.
+SMALLEST_CARRIER = 128
 # How many times lower a colour axis's frequency must be to matter as much as brightness.
 _COLOUR_RANK = np.array([1, 3, 6])
 
 
 class Layout(NamedTuple):
-    """For each of the carrier's blocks and slots [blocks, slots]: what it holds.
+    """What each of the carrier's blocks and slots holds.
 
     Attributes:
-        source: An index into the secret's flattened modes [rows, columns, 192].
+        source: Indices [blocks, slots] into the secret's flattened values.
         weight: Twice the factor on that value: ±2, ±1 for one of four copies, or 0 if unused.
+        copies: Indices [fours, 4] into the flattened slots, of those that hold the same value.
     """
 
     source: np.ndarray
     weight: np.ndarray
+    copies: np.ndarray
 
 
 def carrier_grid(height: int, width: int) -> Grid:
@@ -43,61 +42,66 @@ def carrier_grid(height: int, width: int) -> Grid:
 
 
 def secret_grid(height: int, width: int) -> Grid:
+    """The rows and columns of blocks that cover a secret."""
     return -(-height // 8), -(-width // 8)
 
 
-def keyed_bytes(key: str, purpose: str, count: int) -> np.ndarray:
-    text = f"redjax {purpose}\0{unicodedata.normalize('NFC', key)}"
-    stream = hashlib.shake_256(text.encode(errors="surrogateescape")).digest(count)
-    return np.frombuffer(stream, np.uint8)
+def block_order(grid: Grid, key: str, mode: int, turned: bool = True) -> np.ndarray:
+    """Every block's index once, four by four, shuffled differently for each mode.
 
-
-def keyed_signs(key: str, purpose: str, count: int) -> np.ndarray:
-    bits = np.unpackbits(keyed_bytes(key, purpose, -(-count // 8)), count=count)
-    return 1 - 2 * bits.astype(np.int8)
-
-
-def _block_order(grid: Grid, key: str, mode: int) -> np.ndarray:
-    """Every block's index once, four by four, shuffled differently for each mode."""
+    Each four runs through the quadrants by rows: from a random one if `turned`, else the first.
+    """
     rows, columns = grid[0] // 2, grid[1] // 2
     draws = keyed_bytes(key, f"order {mode}", 4 * rows * columns).view("<u4")
     # Each draw carries its own index, so that no two are equal and any sort agrees.
     fours = np.sort(draws.astype(np.int64) << 31 | np.arange(len(draws))) & 2**31 - 1
     first = fours // columns * grid[1] + fours % columns
     quadrants = np.array([0, columns, rows * grid[1], rows * grid[1] + columns])
-    return (first[:, None] + quadrants[(draws[:, None] + np.arange(4)) % 4]).ravel()
+    return (first[:, None] + quadrants[(turned * draws[:, None] + np.arange(4)) % 4]).ravel()
 
 
-def header_size(profile: Profile, block_count: int) -> int:
-    """The number of the header's chips. A larger carrier repeats them, and so keeps its share."""
-    return max(block_count // _BLOCKS_AT_256_PX, 1) * HEADER_BYTES * profile.chips
+def fill_slots(
+    profile: Profile,
+    grid: Grid,
+    key: str,
+    stream: np.ndarray,
+    copied: int,
+    copy_weight: int,
+    turned: bool,
+) -> Layout:
+    """Fill the slots, in their order, with as much of a stream of values as fits.
+
+    Args:
+        stream: Indices of the secret's values, the most important first.
+        copied: How many fours at the start of the stream are copies of one value.
+        copy_weight: The `Layout.weight` of those.
+        turned: As in `block_order`.
+    """
+    count, slots = grid[0] * grid[1], len(profile.slots)
+    stream = stream[: count * slots]
+    weights = keyed_signs(key, "signs", len(stream))
+    weights[: 4 * copied] *= copy_weight
+    weights[4 * copied :] *= 2
+    source, weight = np.zeros((slots, count), np.int32), np.zeros((slots, count), np.int8)
+    copies = []
+    for slot, start in enumerate(range(0, len(stream), count)):
+        places = block_order(grid, key, profile.slots[slot], turned)[: len(stream) - start]
+        source[slot, places] = stream[start : start + count]
+        weight[slot, places] = weights[start : start + count]
+        copies.append(places[: max(4 * copied - start, 0)] * slots + slot)
+    return Layout(source.T.copy(), weight.T.copy(), np.concatenate(copies).reshape(-1, 4))
 
 
-@functools.lru_cache(maxsize=2)
-def header_places(profile: Profile, grid: Grid, key: str) -> np.ndarray:
-    """Indices [repeats, bytes, chips] into the header's flattened slots [blocks, modes]."""
-    modes = len(profile.header)
-    count, shape = (
-        header_size(profile, grid[0] * grid[1]) // modes,
-        (-1, HEADER_BYTES, profile.chips // modes),
-    )
-    places = [
-        (_block_order(grid, key, mode)[:count] * modes + slot).reshape(shape)
-        for slot, mode in enumerate(profile.header)
-    ]
-    return np.concatenate(places, -1)
-
-
-def _by_importance(grid: Grid, limit: int) -> np.ndarray:
+def _by_importance(grid: Grid, limit: int, colours: int) -> np.ndarray:
     """Indices into the secret's flattened modes, coarsest first: at least `limit`, or all."""
     of_modes, of_means = blocks.frequencies(*grid)
     starts = np.arange(grid[0] * grid[1], dtype=np.int32) * MODES
-    mean_ranks = ((of_means.reshape(-1, 1) + 1) * _COLOUR_RANK).ravel()
+    mean_ranks = ((of_means.reshape(-1, 1) + 1) * _COLOUR_RANK[:colours]).ravel()
     order = np.argsort(mean_ranks, kind="stable")
-    means = (starts[:, None] + np.flatnonzero(IS_MEAN).astype(np.int32)).ravel()[order]
+    means = (starts[:, None] + 64 * np.arange(colours, dtype=np.int32)).ravel()[order]
     ranks = (of_modes + 1) * _COLOUR_RANK[COLOUR]
     parts, taken, total = [], 0, 0
-    for mode in np.argsort(ranks, kind="stable"):
+    for mode in np.argsort(ranks[: 64 * colours], kind="stable"):
         if not IS_MEAN[mode] and total < limit:
             before = int(np.searchsorted(mean_ranks[order], ranks[mode]))
             parts += [means[taken:before], starts + np.int32(mode)]
@@ -105,19 +109,10 @@ def _by_importance(grid: Grid, limit: int) -> np.ndarray:
     return np.concatenate([*parts, means[taken:]])
 
 
-def lay_out(profile: Profile, carrier: Grid, secret: Grid, key: str) -> Layout:
-    """Fill the slots, in their order, with as many of the secret's coefficients as fit."""
-    count = carrier[0] * carrier[1]
-    room = count * len(profile.slots)
+def lay_out(profile: Profile, carrier: Grid, secret: Grid, key: str, colours: int = 3) -> Layout:
+    """The layout of `dra` and `dra_robust`, for the modes of a secret's first `colours` axes."""
+    room = carrier[0] * carrier[1] * len(profile.slots)
     copied = profile.copied * secret[0] * secret[1] // 16
-    order = _by_importance(secret, room - 3 * copied)
-    stream = np.concatenate([order[:copied].repeat(4), order[copied:]])[:room]
-    weights = keyed_signs(key, "signs", len(stream))
-    weights[4 * copied :] *= 2
-    shape = len(profile.slots), count
-    source, weight = np.zeros(shape, np.int32), np.zeros(shape, np.int8)
-    for slot, start in enumerate(range(0, len(stream), count)):
-        places = _block_order(carrier, key, profile.slots[slot])[: len(stream) - start]
-        source[slot, places] = stream[start : start + count]
-        weight[slot, places] = weights[start : start + count]
-    return Layout(source.T.copy(), weight.T.copy())
+    order = _by_importance(secret, room - 3 * copied, colours)
+    stream = np.concatenate([order[:copied].repeat(4), order[copied:]])
+    return fill_slots(profile, carrier, key, stream, copied, copy_weight=1, turned=True)

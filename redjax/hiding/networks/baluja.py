@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from redjax.hiding.networks.direct import Direct, as_pixels, centred
-from redjax.nn.modules import Conv, round_to_8_bits
+from redjax.hiding.networks.pixels import PixelSystem, as_pixels, centred
+from redjax.nn.modules import Conv
 
 
 class Stack(nn.Module):
@@ -29,7 +29,7 @@ class Stack(nn.Module):
         return Conv(self.outputs, linear=True, gain=0.3, name="out")(x)
 
 
-class Baluja(Direct):
+class Baluja(PixelSystem):
     """One network prepares the secret as seven channels, one hides them and one reveals."""
 
     width: int = 50
@@ -40,10 +40,10 @@ class Baluja(Direct):
         self.hiding = Stack(self.width, 5, 3)
         self.recovery = Stack(self.width, 5, 3)
 
-    def hide(self, carrier: Array, secret: Array) -> Array:
+    def embed(self, carrier: Array, secret: Array) -> Array:
         prepared = self.preparation(centred(secret).astype(self.dtype))
         container = self.hiding(centred(carrier).astype(self.dtype), prepared)
-        return round_to_8_bits(as_pixels(container))
+        return as_pixels(container)
 
     def reveal(self, container: Array) -> Array:
         return as_pixels(self.recovery(centred(container).astype(self.dtype)))

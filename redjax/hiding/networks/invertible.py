@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from redjax.hiding.networks.direct import Direct, as_pixels, centred
-from redjax.nn.modules import Conv, round_to_8_bits
+from redjax.hiding.networks.pixels import PixelSystem, as_pixels, centred
+from redjax.nn.modules import Conv
 from redjax.ops import haar
 
 
@@ -43,7 +43,7 @@ class Coupling(nn.Module):
         return carrier - self.add(secret), secret
 
 
-class Invertible(Direct):
+class Invertible(PixelSystem):
     """Hiding runs the blocks and drops their second half. Revealing inverts them, from zeros."""
 
     width: int = 32
@@ -61,11 +61,11 @@ class Invertible(Direct):
     def _synthesise(self, x: Array) -> Array:
         return as_pixels(haar.synthesise(x.reshape(*x.shape[:3], 3, 4)) if self.wavelet else x)
 
-    def hide(self, carrier: Array, secret: Array) -> Array:
+    def embed(self, carrier: Array, secret: Array) -> Array:
         halves = self._analyse(carrier), self._analyse(secret)
         for coupling in self.couplings:
             halves = coupling(*halves)
-        return round_to_8_bits(self._synthesise(halves[0]))
+        return self._synthesise(halves[0])
 
     def reveal(self, container: Array) -> Array:
         x = self._analyse(container)

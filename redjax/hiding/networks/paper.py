@@ -1,4 +1,4 @@
-"""The hiding and recovery networks of Li et al. 2024. docs/papers.md lists our readings."""
+"""The hiding and recovery networks of Li et al. 2024. docs/hiding-paper.md has our readings."""
 
 import itertools
 from typing import Literal
@@ -8,12 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from redjax.hiding.networks.direct import Direct, as_pixels, centred
-from redjax.nn.modules import DRA, Conv, Dense, enlarge, pixel_shuffle, round_to_8_bits
+from redjax.hiding.networks.pixels import PixelSystem, as_pixels, centred
+from redjax.nn.modules import DRA, Conv, Dense, enlarge, pixel_shuffle
 from redjax.ops import haar
 
 LEVELS = 8
 Arrangement = Literal["aligned", "mosaic"]
+# Untrained branches give noise, which would drown a guide.
+_BRANCH_SHARE = 0.25
 
 
 def pyramid(images: Array) -> list[Array]:
@@ -28,11 +30,13 @@ def pyramid(images: Array) -> list[Array]:
     return levels
 
 
-def _quadrants(x: Array) -> list[Array]:
+def quadrants(x: Array) -> list[Array]:
+    """The four quarters of x [N, H, W, C], by rows."""
     return [part for half in jnp.split(x, 2, 1) for part in jnp.split(half, 2, 2)]
 
 
-def _join(parts: list[Array]) -> Array:
+def join(parts: list[Array]) -> Array:
+    """Invert `quadrants`."""
     return jnp.concatenate([jnp.concatenate(parts[:2], 2), jnp.concatenate(parts[2:], 2)], 1)
 
 
@@ -41,26 +45,34 @@ def mosaic(images: Array) -> Array:
     levels = pyramid(images)
     nested = levels[-1][..., 0]
     for bands in reversed(levels):
-        nested = _join([nested, bands[..., 1], bands[..., 2], bands[..., 3]])
+        nested = join([nested, bands[..., 1], bands[..., 2], bands[..., 3]])
     return nested
 
 
-def aligned_planes(images: Array) -> Array:
+def aligned_planes(images: Array, count: int | None = None) -> Array:
     """The first level's details, and every coarser level synthesised to their size.
 
     Gives [N, H/2, W/2, 11 C] for eight levels. The last eight planes of a colour sum to LL1.
+    With a `count`, there are that many levels whatever the size, and those it lacks are zero.
     """
     levels = pyramid(images)
     coarse = [enlarge(bands[..., 0], 2**level) for level, bands in enumerate(levels)]
+    coarse = (coarse + coarse[-1:] * LEVELS)[: count or len(levels)]
     steps = [finer - coarser for finer, coarser in itertools.pairwise(coarse)] + coarse[-1:]
     return jnp.concatenate([*(levels[0][..., band] for band in (1, 2, 3)), *steps], -1)
 
 
 class HidingNetwork(nn.Module):
-    """Gives the change to the carrier."""
+    """Gives the change to the carrier.
+
+    Attributes:
+        outputs, gain: The last layer's channels, and a factor on its first weights.
+    """
 
     width: int
     layout: Arrangement
+    outputs: int = 3
+    gain: float = 0.5
 
     @nn.compact
     def __call__(self, carrier: Array, bands: Array) -> Array:
@@ -69,37 +81,45 @@ class HidingNetwork(nn.Module):
 
         s = layer("s3", layer("s2", layer("s1", bands)))
         if self.layout == "aligned":
-            s = _join([Conv(self.width, 1, linear=True, name=f"quadrant{i}")(s) for i in range(4)])
+            s = join([Conv(self.width, 1, linear=True, name=f"quadrant{i}")(s) for i in range(4)])
         h1 = layer("h1", carrier)
         h2 = layer("h2", h1)
         h3 = layer("h3", h2)
         h6 = layer("h6", layer("h5", layer("h4", h3, s), h1), h1, h2)
         p1 = layer("p1", h6, h1, h2, h3)
-        return Conv(3, linear=True, gain=0.5, name="p2")(p1 + DRA(name="dra")(p1))
+        attended = DRA(name="dra")(p1)
+        self.sow("intermediates", "features", (p1, attended))
+        return Conv(self.outputs, linear=True, gain=self.gain, name="p2")(p1 + attended)
 
 
 class RecoveryNetwork(nn.Module):
-    """One branch per quadrant, each passing features to the next in a ring."""
+    """One branch per quadrant, each passing features to the next in a ring.
+
+    Attributes:
+        outputs, gain: The last layer's channels, and a factor on its first weights.
+    """
 
     width: int
     dense: bool
     dra: bool
     remat: bool
+    outputs: int = 3
+    gain: float = 0.1
 
     @nn.compact
-    def __call__(self, container: Array) -> Array:
+    def __call__(self, inputs: list[list[Array]], guide: Array | None = None) -> Array:
+        """From each branch's inputs [N, H/2, W/2, C], and a `guide` [N, H, W, C] for the end."""
         width, module = self.width, nn.remat(Dense) if self.remat else Dense
 
         def stage(name: str, branches: list[Array]) -> tuple[list[Array], list[Array]]:
             """Each branch's dense module, then its convolution and its attention."""
             dense = [module(self.dense, name=f"d{name}_{i}")(x) for i, x in enumerate(branches)]
-            return (
-                [Conv(width, name=f"c{name}_{i}")(x) for i, x in enumerate(dense)],
-                [DRA(self.dra, name=f"a{name}_{i}")(x) for i, x in enumerate(dense)],
-            )
+            attended = [DRA(self.dra, name=f"a{name}_{i}")(x) for i, x in enumerate(dense)]
+            self.sow("intermediates", "features", (dense[0], attended[0]))
+            return [Conv(width, name=f"c{name}_{i}")(x) for i, x in enumerate(dense)], attended
 
-        branches = _quadrants(container)
-        for name, size, stride in (("r1", 3, 1), ("r2", 3, 1), ("r3", 3, 1), ("r4", 4, 2)):
+        branches = [Conv(width, name=f"r1_{i}")(*parts) for i, parts in enumerate(inputs)]
+        for name, size, stride in (("r2", 3, 1), ("r3", 3, 1), ("r4", 4, 2)):
             branches = [
                 Conv(width, size, stride, name=f"{name}_{i}")(x) for i, x in enumerate(branches)
             ]
@@ -107,11 +127,14 @@ class RecoveryNetwork(nn.Module):
         ring = [pixel_shuffle(Conv(4 * width, name=f"x_{i}")(a1[i], c1[i - 1])) for i in range(4)]
         c2, a2 = stage("2", ring)
         merged = pixel_shuffle(Conv(4 * width, name="f2")(Conv(width, name="f1")(*c2), *a2))
-        return Conv(3, linear=True, gain=0.1, name="out")(module(self.dense, name="d3")(merged))
+        if guide is not None:
+            merged = _BRANCH_SHARE * merged + Conv(width, name="guide")(guide)
+        merged = module(self.dense, name="d3")(merged)
+        return Conv(self.outputs, linear=True, gain=self.gain, name="out")(merged)
 
 
-class PaperSystem(Direct):
-    """Both networks.
+class PaperSystem(PixelSystem):
+    """Both networks as the paper has them: on pixels, and with no linear path.
 
     Attributes:
         dense, dra: Keep these modules in the recovery network (the paper's Table 4).
@@ -130,10 +153,15 @@ class PaperSystem(Direct):
         self.hiding = HidingNetwork(self.width, self.layout)
         self.recovery = RecoveryNetwork(self.width, self.dense, self.dra, self.remat)
 
-    def hide(self, carrier: Array, secret: Array) -> Array:
-        bands = (aligned_planes if self.layout == "aligned" else mosaic)(centred(secret))
+    def embed(self, carrier: Array, secret: Array) -> Array:
+        if self.layout == "mosaic":
+            bands = mosaic(centred(secret))
+        else:  # A model that was trained on crops under 256 px knows fewer levels.
+            first = self.hiding.variables.get("params", {}).get("s1")
+            bands = aligned_planes(centred(secret), first and first["kernel"].shape[2] // 3 - 3)
         change = self.hiding(centred(carrier).astype(self.dtype), bands.astype(self.dtype))
-        return round_to_8_bits(carrier + 255 * change.astype(jnp.float32))
+        return carrier + 255 * change.astype(jnp.float32)
 
     def reveal(self, container: Array) -> Array:
-        return as_pixels(self.recovery(centred(container).astype(self.dtype)))
+        parts = quadrants(centred(container).astype(self.dtype))
+        return as_pixels(self.recovery([[part] for part in parts]))

@@ -1,4 +1,4 @@
-"""Two plain ways to hide a uint8 picture [H, W, 3] in another of its size, for comparison."""
+"""Plain ways to hide a uint8 picture [H, W, C] in another of its size, for comparison."""
 
 import bisect
 
@@ -8,6 +8,11 @@ from redjax.io import formats, jpeg
 from redjax.io.image import ImageError
 
 _PAIR_SHIFTS = np.array([6, 4, 2, 0], np.uint8)
+
+
+def flat_patch(secret: np.ndarray) -> np.ndarray:
+    """The secret's mean colour everywhere. A model that scores as this does has learnt nothing."""
+    return np.broadcast_to(secret.mean((0, 1)).round().astype(np.uint8), secret.shape)
 
 
 def hide_lsb(carrier: np.ndarray, secret: np.ndarray) -> np.ndarray:

@@ -1,7 +1,21 @@
 """Losses [N] between images [N, H, W, 3] on 0..255."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
+
+
+class Errors(NamedTuple):
+    """How far images are from their originals.
+
+    Attributes:
+        loss: The paper's equations 4 and 5: the mean of the pixel loss and the Gram loss.
+        psnr: In dB, and at most 60, so that a flat picture cannot take over a batch.
+    """
+
+    loss: Array
+    psnr: Array
 
 
 def pixel_loss(a: Array, b: Array) -> Array:
@@ -19,11 +33,7 @@ def gram_loss(a: Array, b: Array) -> Array:
     return jnp.mean((gram(a) - gram(b)) ** 2, (1, 2))
 
 
-def paper_loss(a: Array, b: Array) -> Array:
-    """The paper's equations 4 and 5."""
-    return (pixel_loss(a, b) + gram_loss(a, b)) / 2
-
-
-def psnr(a: Array, b: Array) -> Array:
-    """In dB, and at most 60, so that a flat picture cannot take over a batch."""
-    return -10 * jnp.log10(pixel_loss(a, b) + 1e-6)
+def errors(a: Array, b: Array) -> Errors:
+    """Both measures of the distance between two batches."""
+    squares = pixel_loss(a, b)
+    return Errors((squares + gram_loss(a, b)) / 2, -10 * jnp.log10(squares + 1e-6))
