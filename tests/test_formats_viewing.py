@@ -90,7 +90,7 @@ def test_dicom_colour_is_converted():
 @pytest.mark.parametrize("format", ["png", "tiff"])
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_new_deep_files_keep_values_alpha_and_profile(format, channels):
-    pixels = noise((5, 6, channels), 16)
+    pixels = noise((5, 6, channels), 16) if channels > 1 else noise((5, 6), 16)[..., None]
     view = shown(formats.encode(pixels, format, b"a profile"))
     whole = view.pixels if channels % 2 else np.dstack([view.pixels, view.alpha])
     np.testing.assert_array_equal(whole, pixels)

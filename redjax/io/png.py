@@ -28,8 +28,9 @@ _ADAM7 = (
     (0, 1, 2, 2),
     (1, 0, 2, 1),
 )
-# The zlib levels that give each value of the two level bits in a stream's header.
-_LEVELS = 1, 3, 6, 9
+# libdeflate's level for each value of the two level bits in a zlib header. It is faster than zlib.
+_LEVELS = 1, 3, 6, 8
+_LARGEST_WINDOW = 32768
 
 
 class _Header(NamedTuple):
@@ -133,10 +134,11 @@ def _pixel_stream(old: bytes, pixels: np.ndarray, header: _Header) -> bytes:
             parts.append(_filtered(rows, np.frombuffer(before, "u1")[:: rows.shape[1] + 1], step))
     if inflater.decompress(pending, 1):
         raise ImageError("it holds more rows than its header admits, which would be lost")
-    # libpng and Pillow both choose this strategy for filtered rows. zlib has no 8-bit window.
-    level, window = _LEVELS[old[1] >> 6], max((old[0] >> 4) + 8, 9)
-    deflater = zlib.compressobj(level, wbits=window, strategy=zlib.Z_FILTERED)
-    return b"".join([*map(deflater.compress, parts), deflater.flush(), inflater.unused_data])
+    lines = b"".join(parts)
+    fresh = bytes(imagecodecs.deflate_encode(lines, _LEVELS[old[1] >> 6]))
+    # The old header stays unless it names a window that the new stream could reach beyond.
+    start = old[:2] if 256 << (old[0] >> 4) >= min(len(lines), _LARGEST_WINDOW) else fresh[:2]
+    return start + fresh[2:] + inflater.unused_data
 
 
 def rewrite(data: bytes, image: Image) -> bytes:
@@ -164,7 +166,8 @@ def rewrite(data: bytes, image: Image) -> bytes:
 
 def encode(pixels: np.ndarray, profile: bytes | None = None) -> bytes:
     """A new file of uint8 or uint16 pixels [H, W, C], with an ICC `profile`."""
-    data = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
+    # A copy has plain strides even along an axis of length 1, as the encoder demands.
+    data = bytes(imagecodecs.png_encode(pixels.copy()))
     _, header = next(chunks(data))
     described = _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile)) if profile else b""
     return data[: header.stop] + described + data[header.stop :]

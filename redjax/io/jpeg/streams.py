@@ -125,7 +125,7 @@ def recode_jpeg_2000(data: bytes, samples: np.ndarray) -> bytes:
     style = dict(_j2k_header(data))[packets.CODING_STYLE]
     return bytes(
         imagecodecs.jpeg2k_encode(
-            np.ascontiguousarray(samples),
+            samples.copy(),
             codecformat="j2k" if data.startswith(packets.CODESTREAM) else "jp2",
             planar=False,
             reversible=True,

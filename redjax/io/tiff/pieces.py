@@ -141,7 +141,7 @@ def encode(page: TiffPage, samples: np.ndarray, old: bytes) -> bytes:
     """New `samples` [D, H, W, C] for the piece `old`, coded as it is."""
     import tifffile
 
-    code, picture = page.compression, np.ascontiguousarray(samples[0])
+    code, picture = page.compression, samples[0].copy()
     if code in JPEG:
         return writing.with_samples(old, picture)
     if code in _JPEG_2000:
