@@ -11,14 +11,16 @@ import scipy.fft
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional
 
 from redjax.io import jpeg
 from redjax.ops import dct, haar
-from redjax.ops.conv import conv, grouped_conv, plain_conv
+from redjax.ops.conv import conv, mean_conv, plain_conv
+from redjax.ops.features import Features
 from redjax.ops.filters import srm_kernels
-from redjax.ops.norm import batch_norm
-from redjax.ops.pool import average_pool
-from redjax.ops.reduced import masked, mean_conv, pooled_conv
+from redjax.ops.norm import Norm, Statistics, conv_norm
+from redjax.ops.pool import average_pool, energies
+from redjax.ops.squash import squash
 
 
 def normal(*shape, seed=0):
@@ -54,83 +56,66 @@ def test_haar_is_orthonormal_and_inverts(seed, size):
     np.testing.assert_allclose(haar.synthesise(bands), images, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("size", "kernel", "stride"),
-    [
-        ((8, 8), (3, 3, 128, 128), 1),
-        ((7, 10), (3, 3, 128, 160), 1),
-        ((9, 5), (3, 3, 64, 128), 1),
-        ((1, 2), (3, 3, 128, 128), 1),
-        ((6, 9), (3, 3, 16, 16), 1),
-        ((40, 64), (3, 3, 64, 16), 1),
-        ((6, 8), (5, 5, 4, 8), 1),
-        ((9, 10), (3, 3, 8, 8), 2),
-        ((7, 8), (1, 1, 16, 32), 2),
-        ((7, 8), (2, 2, 16, 32), 2),
-    ],
-)
-def test_tuned_convolution_matches_the_plain_one(size, kernel, stride, monkeypatch):
-    monkeypatch.setattr("redjax.ops.conv._LEAST_PRODUCTS", 0)
-    assert_same_values_and_gradients(
-        lambda x, k: conv(x, k, stride),
-        lambda x, k: plain_conv(x, k, stride),
-        normal(2, *size, kernel[2]),
-        normal(*kernel, seed=1),
-    )
-
-
 @pytest.mark.parametrize("size", [1, 3])
 def test_grouped_convolution_matches_xlas(size):
     assert_same_values_and_gradients(
-        grouped_conv, plain_conv, normal(2, 5, 6, 8), normal(size, size, 2, 12)
+        conv, plain_conv, normal(2, 5, 6, 8), normal(size, size, 2, 12)
     )
 
 
 @jax.jit
-def averaged_first(x, kernel, bias, extent):
-    x = masked(x, extent)
-    weights = [(jnp.arange(8) < side) / side for side in extent]
-    return pooled_conv(x, kernel, bias, extent), mean_conv(x, kernel, bias, *weights)
+def averages_of_a_part(x, kernel, gain, shift, extent):
+    part = Features(x, gain, shift, extent=extent)
+    return average_pool(part).array(), mean_conv(part, kernel), part.mirrored().array()
 
 
-@given(st.integers(1, 8), st.integers(1, 8))
-def test_averaging_before_a_convolution_equals_averaging_after_it(height, width):
-    x, kernel, bias = normal(2, 8, 8, 3), normal(3, 3, 3, 4, seed=1), normal(4, seed=2)
-    pooled, mean = averaged_first(x, kernel, bias, np.array([height, width]))
-    real = torch.from_numpy(x[:, :height, :width]).permute(0, 3, 1, 2)
-    weights = torch.from_numpy(kernel).permute(3, 2, 0, 1)
-    y = torch.nn.functional.conv2d(real, weights, torch.from_numpy(bias), padding=1)
-    wanted = torch.nn.functional.avg_pool2d(y, 3, 2, 1).permute(0, 2, 3, 1)
-    np.testing.assert_allclose(pooled[:, : wanted.shape[1], : wanted.shape[2]], wanted, atol=1e-5)
+@given(st.integers(2, 8), st.integers(2, 8))
+def test_a_part_of_an_array_is_pooled_averaged_and_mirrored_as_in_pytorch(height, width):
+    x, kernel, (gain, shift) = normal(2, 8, 8, 3), normal(3, 3, 3, 4, seed=1), normal(2, 3, seed=2)
+    real = torch.from_numpy(x[:, :height, :width] * gain + shift).permute(0, 3, 1, 2)
+    x[:, height:], x[:, :, width:] = np.nan, np.nan
+    pooled, mean, mirrored = averages_of_a_part(x, kernel, gain, shift, np.array([height, width]))
+    y = functional.conv2d(real, torch.from_numpy(kernel).permute(3, 2, 0, 1), padding=1)
     np.testing.assert_allclose(mean, y.mean((2, 3)), atol=1e-5)
+    wanted = functional.avg_pool2d(real, 3, 2, 1), functional.pad(real, [1] * 4, "reflect")
+    for ours, theirs in zip((pooled, mirrored), wanted, strict=True):
+        corner = ours[:, : theirs.shape[2], : theirs.shape[3]]
+        np.testing.assert_allclose(corner, theirs.permute(0, 2, 3, 1), atol=1e-5)
 
 
-def test_wide_layers_take_the_tuned_path_by_default():
-    assert "conv_general" not in str(
-        jax.make_jaxpr(conv)(normal(4, 8, 8, 128), normal(3, 3, 128, 128))
-    )
+@pytest.mark.parametrize(("relu", "frozen"), [(False, False), (True, False), (True, True)])
+def test_a_convolution_with_batch_norm_and_a_skip_matches_its_definition(relu, frozen):
+    def fused(x, kernel, scale, offset):
+        norm = Norm(scale, offset, Statistics(offset, scale) if frozen else None)
+        return conv_norm(Features(x), kernel, norm, relu=relu, skip=Features(x))[0].array()
 
-
-@pytest.mark.parametrize("relu", [False, True])
-def test_batch_norm_matches_its_definition(relu):
-    def plain(x, scale, offset):
-        y = (x - x.mean((0, 1, 2))) / jnp.sqrt(x.var((0, 1, 2)) + 1e-5) * scale + offset
+    def plain(x, kernel, scale, offset):
+        y, scale, offset = plain_conv(x, kernel), scale[None, None, None], offset[None, None, None]
+        mean, variance = y.mean((0, 1, 2), keepdims=True), y.var((0, 1, 2), keepdims=True)
+        mean, variance = (offset, scale) if frozen else (mean, variance)
+        y = (y - mean) / jnp.sqrt(variance + 1e-5) * scale + offset + x
         return jax.nn.relu(y) if relu else y
 
-    arguments = normal(3, 5, 4, 6) + 2, normal(6, seed=1), normal(6, seed=2)
-    assert_same_values_and_gradients(lambda *a: batch_norm(*a, relu)[0], plain, *arguments)
+    arguments = normal(3, 5, 4, 6) + 2, normal(3, 3, 6, 6), *(normal(2, 6, seed=1) + 3)
+    assert_same_values_and_gradients(fused, plain, *arguments)
 
 
-@pytest.mark.parametrize("size", [(8, 8), (7, 10)])
-def test_average_pool_matches_its_definition(size):
-    def plain(x):
-        padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        return (
-            sum(padded[:, i : i + size[0] : 2, j : j + size[1] : 2] for i, j in np.ndindex(3, 3))
-            / 9
-        )
-
-    assert_same_values_and_gradients(average_pool, plain, normal(2, *size, 3))
+@pytest.mark.parametrize(
+    ("fast", "plain"),
+    [
+        (squash, lambda x: x / jnp.sqrt(1 + x * x / 9)),
+        (lambda x: energies(x, 4), lambda x: (x * x).reshape(2, 2, 4, 4, 4, 9).mean((2, 4))),
+        (
+            dct.transform,
+            lambda x: jax.scipy.fft.dctn(
+                x.reshape(2, 8, 2, 8, 9), axes=(1, 3), norm="ortho"
+            ).reshape(x.shape),
+        ),
+    ],
+)
+def test_the_steps_of_rednet_lite_match_their_definitions(fast, plain):
+    with jax.numpy_rank_promotion("allow"):
+        assert_same_values_and_gradients(fast, plain, 5 * normal(2, 8, 16, 9))
 
 
 def test_rich_model_kernels_are_distinct_residuals():

@@ -94,16 +94,24 @@ def test_logits_and_gradients_match_the_pytorch_twin(tiles):
         assert (ours[name] - parameter.grad).norm() <= 0.02 * parameter.grad.norm() + 1e-6, name
 
 
-@pytest.mark.parametrize(("highpass", "in_jpeg"), [(True, False), (False, True)])
-def test_tiled_logits_equal_untiled_ones(camera, highpass, in_jpeg):
+@pytest.mark.parametrize(("highpass", "in_jpeg", "tile"), [(True, False, 96), (False, True, 1024)])
+def test_tiled_logits_equal_untiled_ones(camera, highpass, in_jpeg, tile):
     config = {"width": 0.06, "highpass": highpass}
     network, variables = ModelConfig(**config).build(), random_variables(shapes(config)[1])
-    pixels = np.hstack([camera[100:143], 255 - camera[300:343, :99]])
+    pixels = camera[100:235, 200:371]
     plane = coefficient_planes(jpeg.compress(pixels, 90))[0] if in_jpeg else Plane(pixels)
     images = network_input(plane.values[None], plane.table[None] if in_jpeg else None)
     with plain_definitions():
-        whole = jax.jit(lambda x: network.apply(variables, x))(images)[0]
-    np.testing.assert_allclose(whole_plane_logits(network, variables, plane), whole, rtol=2e-5)
+        whole = jax.jit(network.apply)(variables, images)[0]
+    np.testing.assert_allclose(
+        whole_plane_logits(network, variables, plane, tile), whole, rtol=2e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["rednet", "rednet_lite", "ucnet", "yenet"])
+def test_colour_is_refused_and_not_scored_as_nonsense(name):
+    with pytest.raises(ValueError, match="each colour channel"):
+        ModelConfig(name).build().init(jax.random.key(0), np.zeros((1, 160, 160, 3)))
 
 
 def test_rematerialising_keeps_less_for_the_backward_pass():
@@ -119,20 +127,11 @@ def test_rematerialising_keeps_less_for_the_backward_pass():
     assert kept(True) < 0.6 * kept(False)
 
 
-@pytest.mark.parametrize("name", ["xray", "jpeg"])
-def test_rednet_lite_scores_the_same_by_strips_as_whole(camera, name):
-    model, pixels = redjax.load(name), camera[100:164, 200:264]
-    plane = coefficient_planes(jpeg.compress(pixels, 75))[0] if name == "jpeg" else Plane(pixels)
-    table = None if plane.table is None else plane.table[None]
-
-    def outputs(train):
-        images = network_input(plane.values[None], table)
-        return model.module.apply(
-            model.variables, images, train=train, table=table, mutable="intermediates"
-        )
-
-    chex.assert_trees_all_close(
-        jax.jit(outputs, static_argnums=0)(False),
-        jax.jit(outputs, static_argnums=0)(True),
-        atol=2e-3,
-    )
+@pytest.mark.parametrize(
+    ("name", "odds"),
+    [("rednet", 7.8946), ("xray", 43.6160), ("spatial", 5.0526), ("jpeg", -2.8242)],
+)
+def test_the_shipped_detectors_score_as_when_they_were_released(camera, name, odds):
+    model, table = redjax.load(name), np.full((1, 8, 8), 6.0) if name == "jpeg" else None
+    logits = jax.jit(model.module.apply)(model.variables, camera[None, :64, :72, None], table=table)
+    assert np.diff(logits)[0, 0] == pytest.approx(odds, abs=2e-3)

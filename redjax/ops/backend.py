@@ -30,6 +30,11 @@ def plain_definitions() -> AbstractContextManager:
     return _plain(True)
 
 
+def is_plain() -> bool:
+    """Whether `plain_definitions` is in force."""
+    return _plain.value
+
+
 class Operation(NamedTuple):
     """A fused operation.
 

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -74,7 +75,9 @@ def _check(settings: Settings, inputs: Inputs, weights: Weights) -> None:
     channels = sum(shape[-1] for shape in shapes)
     if len(kernel) != 4 or kernel[0] != kernel[1] or channels % kernel[2]:
         raise ValueError(f"a kernel of shape {kernel} does not fit {channels} channels")
-    if any(not jnp.issubdtype(x.dtype, jnp.floating) for x in inputs.arrays):
+    if any(
+        not jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves((inputs, weights[:-1]))
+    ):
         raise TypeError("a convolution takes floating-point arrays")
     output = shapes[0][0], *(settings.output_size(n, kernel[0]) for n in shapes[0][1:3]), kernel[3]
     if settings.stride < 1 or not 0 <= settings.slope <= 1 or min(output[1:3]) < 1:
@@ -141,7 +144,10 @@ def applied(x: Features, skip: Array | None = None) -> Features:
     """`x.array() + skip`, in one pass whose gradient also takes one."""
     if x.gain is None and not x.relu and skip is None:
         return x
-    inputs, weights = Inputs((x.values,), skip), Weights(None, None, None, x.gain, x.shift, x.extent)
+    inputs, weights = (
+        Inputs((x.values,), skip),
+        Weights(None, None, None, x.gain, x.shift, x.extent),
+    )
     return x.holding(_apply(Settings(input_relu=x.relu), inputs, weights)[0])
 
 

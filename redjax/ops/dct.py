@@ -3,6 +3,7 @@
 Coefficients are laid out like pixels: mode (u, v) of block (i, j) is at [8i + u, 8j + v].
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -43,17 +44,33 @@ def decompress(coefficients: Array, table: Array) -> Array:
     return pixels.reshape(h // 8, w // 8, 8, 8).swapaxes(1, 2).reshape(h, w) + 128
 
 
+def _in_blocks(matrix: np.ndarray, images: Array) -> Array:
+    """A matrix [8, 8] applied down and across each block of images [N, H, W, C]."""
+    _, _, w, c = images.shape
+    exact, rows = lax.Precision.HIGHEST, images.reshape(-1, 8, w * c)
+    x = jnp.matmul(jnp.broadcast_to(matrix, (len(rows), 8, 8)), rows, precision=exact)
+    if c < 8:  # Too few channels to fill a vector.
+        x = jnp.matmul(
+            x.reshape(-1, 8 * c), np.kron(matrix.T, np.eye(c, dtype="f")), precision=exact
+        )
+        return x.reshape(images.shape)
+    x = x.reshape(-1, 8, c)
+    return jnp.reshape(
+        sum(matrix[None, :, n, None] * x[:, None, n] for n in range(8)), images.shape
+    )
+
+
+@jax.custom_vjp
 def transform(images: Array) -> Array:
     """The block DCT of each channel of images [N, H, W, C]."""
-    n, h, w, c = images.shape
-    matrix = basis().astype(np.float32)
-    x = jnp.matmul(matrix, images.reshape(-1, 8, w * c), precision=lax.Precision.HIGHEST)
-    x = jnp.matmul(
-        x.reshape(-1, 8 * c),
-        np.kron(matrix.T, np.eye(c, dtype="f")),
-        precision=lax.Precision.HIGHEST,
-    )
-    return x.reshape(n, h, w, c)
+    return _in_blocks(basis().astype(np.float32), images)
+
+
+# The gradient of an orthonormal transform is its inverse.
+transform.defvjp(
+    lambda images: (transform(images), None),
+    lambda _, cotangent: (_in_blocks(basis().T.astype(np.float32), cotangent),),
+)
 
 
 def quantise(pixels: Array, table: Array) -> Array:

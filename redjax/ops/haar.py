@@ -1,4 +1,4 @@
-"""The orthonormal two-dimensional Haar transform, as a fixed convolution."""
+"""The orthonormal two-dimensional Haar transform."""
 
 import chex
 import jax.numpy as jnp
@@ -15,15 +15,9 @@ def analyse(images: Array) -> Array:
     n, h, w, c = images.shape
     chex.assert_is_divisible(h, 2)
     chex.assert_is_divisible(w, 2)
-    bands = lax.conv_general_dilated(
-        jnp.moveaxis(images, -1, 1).reshape(n * c, h, w, 1),
-        jnp.asarray(_KERNEL[:, :, None], images.dtype),
-        window_strides=(2, 2),
-        padding="VALID",
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        precision=lax.Precision.HIGHEST,
-    )
-    return jnp.moveaxis(bands.reshape(n, c, h // 2, w // 2, 4), 1, 3)
+    blocks = images.reshape(n, h // 2, 2, w // 2, 2, c)
+    kernel = _KERNEL.astype(images.dtype)
+    return jnp.einsum("nhywxc,yxb->nhwcb", blocks, kernel, precision=lax.Precision.HIGHEST)
 
 
 def synthesise(bands: Array) -> Array:

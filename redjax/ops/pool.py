@@ -1,6 +1,10 @@
 """Average pooling."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from redjax.ops import backend
@@ -38,3 +42,25 @@ def average_pool(x: Features) -> Features:
         shares = jnp.outer(*map(_share_inside, x.values.shape[1:3], x.size))[None, :, :, None]
         y = (y * per_channel(x.gain) + shares * per_channel(x.shift)).astype(y.dtype)
     return Features(y, extent=None if x.extent is None else (x.extent + 1) // 2)
+
+
+def _squares(x: Array, side: int) -> Array:
+    n, h, w, c = x.shape
+    return x.reshape(n, h // side, side, w // side, side, c)
+
+
+def square_means(x: Array, side: int) -> Array:
+    """The means of x [N, H, W, C] over squares of `side`."""
+    return _squares(x, side).mean((2, 4))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def energies(x: Array, side: int) -> Array:
+    """`square_means(x * x, side)`. As a sum of slices it is one pass, with nothing stored."""
+    parts = (_squares(x, side)[:, :, i, :, j] for i, j in np.ndindex(side, side))
+    return jnp.asarray(sum(part * part for part in parts)) / side**2
+
+
+energies.defjvp(
+    lambda side, x, tangent: (energies(*x, side), square_means(2 * x[0] * tangent[0], side))
+)

@@ -19,6 +19,7 @@ from redjax.detect.inference.tiles import network_input
 from redjax.detect.models.base import StagedNetwork, mean_and_variance
 from redjax.engine.task import Variables
 from redjax.ops.features import Features
+from redjax.ops.programs import stored_jit
 
 # RED-Net's first stage takes 320 bytes a pixel, so a tile of this side takes a third of a gigabyte.
 LARGEST_TILE = 1024
@@ -77,7 +78,7 @@ def _by_tiles(stage: Stage, inputs: tuple[Features, ...], reach: int, largest: i
     return tuple(Features(values, extent=(extent + 1) // 2) for values in outputs)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@stored_jit(static=2)
 def _logits(
     network: StagedNetwork,
     largest: int,

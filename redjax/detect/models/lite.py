@@ -20,6 +20,8 @@ from redjax.ops import dct
 from redjax.ops.conv import conv, residuals
 from redjax.ops.features import Features, per_channel
 from redjax.ops.filters import derivative_kernels, srm_kernels
+from redjax.ops.pool import energies, square_means
+from redjax.ops.squash import squash
 from redjax.stego.costs import uniward
 from redjax.stego.cover import Cover
 
@@ -47,19 +49,9 @@ def _first_kernels() -> np.ndarray:
     return np.moveaxis(bank / np.linalg.norm(bank, axis=(1, 2), keepdims=True), 0, -1)
 
 
-def _means(x: Array, side: int) -> Array:
-    """Means over squares of x [N, H, W, C]."""
-    n, h, w, c = x.shape
-    return x.reshape(n, h // side, side, w // side, side, c).mean((2, 4))
-
-
 def _tiled(block: Array, like: Array) -> Array:
     """Repeat [N, 8, 8, C] over the blocks of [N, H, W, C]."""
     return jnp.tile(block, (1, like.shape[1] // 8, like.shape[2] // 8, 1))
-
-
-def _squash(x: Array) -> Array:
-    return x * lax.rsqrt(1 + x * x / 9)
 
 
 class Fitted(nn.Module):
@@ -114,21 +106,23 @@ class REDNetLite(Network):
         )
         return (_first_kernels() + change)[:, :, None]
 
-    def _per_coefficient(self, images: Array, bands: Array, kernel: Array, table: Array) -> Array:
-        """The residuals in the DCT domain, in units of a one-step change, and the coefficients."""
+    def _per_coefficient(
+        self, images: Array, bands: Array, kernel: Array, table: Array
+    ) -> list[Array]:
+        """The residuals in the DCT domain, in units of a one-step change; and the coefficients."""
         modes = np.einsum("uy,vx->uvyx", dct.basis(), dct.basis()).reshape(64, 8, 8, 1)
         impact = residuals(np.pad(modes, ((0, 0), (6, 6), (6, 6), (0, 0))).astype("f"), kernel)
         sizes = jnp.sqrt((impact**2).sum((1, 2))).reshape(1, 8, 8, -1)
         steps = table.astype(jnp.float32)[..., None]
         ac = jax.vmap(dct.quantise)(images[..., 0], table)[..., None].at[:, ::8, ::8].set(0)
-        features = [
-            _squash(4 * dct.transform(bands) / _tiled(steps * sizes, images)),
-            ac.clip(-1, 1),
-            ac.clip(-3, 3) - ac.clip(-1, 1),
-            jnp.abs(ac).clip(0, 1),
+        sizes_and_signs = [ac.clip(-1, 1), ac.clip(-3, 3) - ac.clip(-1, 1), jnp.abs(ac).clip(0, 1)]
+        scaled = dct.transform(bands).reshape(len(bands), -1, 8, bands.shape[2] // 8, 8, _FILTERS)
+        scaled *= (4 / (steps * sizes))[:, None, :, None]
+        return [
+            squash(scaled.reshape(bands.shape)),
+            *sizes_and_signs,
             _tiled(jnp.log(steps) - 2.5, images),
         ]
-        return jnp.concatenate(features, -1)
 
     def _layer(
         self, name: str, features: int, size: int = 1, stride: int = 1, linear: bool = False
@@ -141,22 +135,21 @@ class REDNetLite(Network):
         padded = jnp.pad(images - images[:, :1, :1], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect")
         filters, width, modes = self._kernel(), self.scaled(32), None
         bands = residuals(padded, filters)
-        x = (
-            _squash(2 * bands)
-            if table is None
-            else self._per_coefficient(images, bands, filters, table)
-        )
-        kernel, bias = _Weights(width, name="samples")(x.shape[-1])
+        inputs = [squash(2 * bands)]
         if table is not None:
+            inputs = self._per_coefficient(images, bands, filters, table)
             # A bias for each DCT mode. It is flat, so that weight decay leaves it alone.
-            modes = self.param("modes", nn.initializers.zeros, (64 * width,))
-            modes = _tiled(
-                jnp.broadcast_to(4 * modes.reshape(1, 8, 8, -1), (len(x), 8, 8, width)), x
+            block = 4 * self.param("modes", nn.initializers.zeros, (64 * width,)).reshape(
+                1, 8, 8, -1
             )
+            modes = _tiled(block.repeat(len(images), 0), images)
+        kernel, bias = _Weights(width, name="samples")(sum(x.shape[-1] for x in inputs))
         weights = self.param("cost", nn.initializers.normal(0.3), (width,))
         kernel = jnp.concatenate([kernel, per_channel(weights)], 2)
-        inputs = x.astype(self.dtype), cost.astype(self.dtype)
-        return conv(inputs, kernel, bias=bias, skip=modes, slope=0.0), _means(bands * bands, 4)
+        inputs = [
+            x.astype(self.dtype) for x in (inputs[0], jnp.concatenate([*inputs[1:], cost], -1))
+        ]
+        return conv(inputs, kernel, bias=bias, skip=modes, slope=0.0), energies(bands, 4)
 
     @nn.compact
     def __call__(
@@ -179,7 +172,7 @@ class REDNetLite(Network):
         self.sow("intermediates", "changes", jnp.insert(changes.astype(jnp.float32) - 4, 1, 0, -1))
         # The constants bring typical values near zero.
         whole = mean - (2 if table is None else 7), jnp.log(variance + 0.01) / 2 + 1
-        costs = jnp.broadcast_arrays(_means(cost, 4), *whole)
+        costs = jnp.broadcast_arrays(square_means(cost, 4), *whole)
         context = jnp.concatenate([jnp.log(energy + 0.02) + 1, *costs], -1) / 2
         context = self._layer("energies", 64, linear=True)(context.astype(self.dtype))
         x = self._layer("quarter", 64, 2, 2)(x, skip=context)

@@ -1,15 +1,13 @@
 """How a convolution is cut into parts for threads, and into blocks that fit a core's cache."""
 
 import itertools
-import os
 from typing import NamedTuple
 
 from redjax.ops.cpu.calls import WORK_PER_VALUE, parts_for
 from redjax.ops.cpu.records import GROUP, PLANES, TERMS
 
-E = lambda k, d: int(os.environ.get(k, d))
-# The most blocks of 16x16 packed weights to hold at once: 0.6 MB, of a second-level cache.
-_RESIDENT_BLOCKS = E("RES", 576)
+# The most blocks of 16x16 packed weights to hold at once: 0.6 MB of a second-level cache.
+_RESIDENT_BLOCKS = 576
 # Each part along the grid has its own gradient of the weights. Together they stay under this size,
 # in floats, unless there is only one.
 _GRADIENTS_SIZE = 1 << 20
@@ -37,16 +35,10 @@ def choose(positions: int, sources: int, targets: int, winograd: bool, gradient:
     resident = planes * sources * targets <= _RESIDENT_BLOCKS
     if resident:
         chunks = sources, targets
-        block = (
-            (E("B1", 32) if sources + targets <= 2 else E("B2", 16)) if winograd else E("BD", 64)
-        )
+        block = 64 if not winograd else 32 if sources + targets <= 2 else 16
     else:  # Weights are packed again for each block, so a block must be worth that.
-        chunks = (
-            (min(sources, E("SC", 4)), min(targets, E("TC", 2)))
-            if winograd
-            else (min(sources, 32), min(targets, 8))
-        )
-        block = E("BW", 64) if winograd else 128
+        most, block = ((4, 2), 64) if winograd else ((32, 8), 128)
+        chunks = min(sources, most[0]), min(targets, most[1])
     block = min(block, whole(positions, GROUP) * GROUP)
     wanted = parts_for(planes * positions * sources * targets * GROUP**2)
     grid_parts = min(wanted, whole(positions, block), max(_GRADIENTS_SIZE // max(gradient, 1), 1))
@@ -70,13 +62,17 @@ def scratch_layout(
     Where it can, a product overwrites what has just been read and so is in the nearest cache: the
     inputs of its own plane, or the sources of the plane before.
     """
-    planes, in_place = PLANES if winograd else 1, cut.resident and winograd
+    planes = PLANES if winograd else 1
     # The extra line spreads the planes over the cache's sets.
     source, target, weight = (
         (rows + 1) * GROUP
-        for rows in (sources * cut.block, cut.target_chunk * cut.block, cut.source_chunk * cut.target_chunk * GROUP)
+        for rows in (
+            sources * cut.block,
+            cut.target_chunk * cut.block,
+            cut.source_chunk * cut.target_chunk * GROUP,
+        )
     )
-    over_sources = in_place and not learning and not E("NOIP", 0)
+    over_sources = cut.resident and winograd and not learning
     if over_sources:
         source = target = max(source, target)
     sizes = {

@@ -83,17 +83,26 @@ class Call:
 
     def _encode(self, dtype: np.dtype, rows: Sequence[Fields]) -> np.ndarray:
         def field(value: Any) -> Any:
-            return len(self._operands) + self._results.index(value) if isinstance(value, Result) else value
+            return (
+                len(self._operands) + self._results.index(value)
+                if isinstance(value, Result)
+                else value
+            )
 
         values = [tuple(field(row.get(name, ABSENT)) for name in dtype.names or ()) for row in rows]
         return np.array(values or [(ABSENT,) * len(dtype)], dtype).view(np.int32)
 
-    def run(self, kernel: Kernel, parts: int, scratch_size: int, dtype: np.dtype, plan: Fields) -> None:
+    def run(
+        self, kernel: Kernel, parts: int, scratch_size: int, dtype: np.dtype, plan: Fields
+    ) -> None:
         """Call the kernel with a plan of `dtype`, which sets each result's `array`."""
         count, scratch_size = min(workers(), parts), math.ceil(scratch_size / GROUP) * GROUP
         scratch = self.result(count * scratch_size + GROUP)  # The kernel aligns it.
         header = kernel, parts, count, scratch, scratch_size
-        self._operands[0] = dtype, [plan | dict(zip(records.HEADER.names or (), header, strict=True))]
+        self._operands[0] = (
+            dtype,
+            [plan | dict(zip(records.HEADER.names or (), header, strict=True))],
+        )
         operands = [self._encode(*x) if isinstance(x, tuple) else x for x in self._operands]
         arrays = invoke(operands, [result.kind for result in self._results])
         for result, array in zip(self._results, arrays, strict=True):

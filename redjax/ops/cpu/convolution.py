@@ -50,8 +50,12 @@ def _run(call: Call, settings: Settings, work: _Product) -> dict[str, Array]:
         cut = blocking.choose(positions, sources, weighted, winograd, kernel.size * work.learning)
     # Where parts divide the targets, each reads all the sources, and mostly from the cache.
     fetched = work.sources + work.targets if cut.parts == cut.grid_parts else []
-    plan = tables.plan(call, settings, kernel, work.images, work.sources, work.targets, fetched, tile)
-    layout, size = blocking.scratch_layout(cut, sources, targets, winograd, plan["stream_count"], work.learning)
+    plan = tables.plan(
+        call, settings, kernel, work.images, work.sources, work.targets, fetched, tile
+    )
+    layout, size = blocking.scratch_layout(
+        cut, sources, targets, winograd, plan["stream_count"], work.learning
+    )
     if kernel is None:
         layout["target_at"] = layout["source_at"]
     results = {"target_sums": call.result(cut.grid_parts, targets, 2, GROUP)}
@@ -109,7 +113,11 @@ def _transposed(
     """
     call, y, stride, kernel = Call(), outputs[0], settings.stride, weights.kernel
     side, _, channels, count = weights.shape(inputs)
-    winograd, margin, reach = _is_winograd(kernel, settings), settings.margin(side), whole(side, stride)
+    winograd, margin, reach = (
+        _is_winograd(kernel, settings),
+        settings.margin(side),
+        whole(side, stride),
+    )
     span, shift = side if reach == 1 else reach * stride, 0 if winograd else margin
     if kernel is not None:
         kernel = jnp.pad(kernel, ((0, span - side), (0, span - side), (0, 0), (0, 0)))
@@ -119,13 +127,19 @@ def _transposed(
     for down, across in [(2 - margin,) * 2] if winograd else np.ndindex(reach, reach):
         tap = 0 if winograd else stride * (down * span + across) * channels * count
         sources += tables.groups(y.shape, tap, 1, **cotangent, down=-down, across=-across)
-    terms, gradients, start = _input_terms(call, weights), [call.result(*x.shape) for x in inputs.arrays], 0
+    terms, gradients, start = (
+        _input_terms(call, weights),
+        [call.result(*x.shape) for x in inputs.arrays],
+        0,
+    )
     for x, gradient in zip(inputs.arrays, gradients, strict=True):
         own = terms | {"buffer": gradient, "partner": call.operand(x), "step": stride}
         for down, across in np.ndindex(stride, stride):
             row = (down * span + across) * channels + start
             weight = (row * count, count) if max(down, across) < span else (ABSENT, 0)
-            targets += tables.groups(x.shape, *weight, **own, down=down - shift, across=across - shift)
+            targets += tables.groups(
+                x.shape, *weight, **own, down=down - shift, across=across - shift
+            )
         start += x.shape[-1]
     # The kernel skips the phases beyond its last tap, which come last.
     order = np.argsort([target["weight"] == ABSENT for target in targets], kind="stable")
@@ -133,7 +147,11 @@ def _transposed(
     size = inputs.arrays[0].shape[1:3]
     grid = whole(size[0] + shift, stride), whole(size[1] + shift, stride)
     asked = {"backward": True, "learning": learning, "bias": learning and weights.bias is not None}
-    found = _run(call, settings, _Product(kernel, len(y), sources, targets, (y.shape[1:3], size, grid), grid, **asked))
+    found = _run(
+        call,
+        settings,
+        _Product(kernel, len(y), sources, targets, (y.shape[1:3], size, grid), grid, **asked),
+    )
 
     d_kernel = d_bias = d_gain = d_shift = None
     if "weight_gradient" in found:
@@ -158,11 +176,17 @@ def backward(settings: Settings, batched: tuple, shared: tuple) -> tuple[Inputs,
     if is_stem:  # XLA drops the call above unless the image itself needs a gradient.
         call = Call()
         targets = list(tables.groups(y.shape, **tables.cotangent(call, settings, y, d_y, d_sums)))
-        sums, d_kernel = stem.run(call, settings, inputs.arrays[0], weights, targets, y.shape[1:3], True)
+        sums, d_kernel = stem.run(
+            call, settings, inputs.arrays[0], weights, targets, y.shape[1:3], True
+        )
         d = d._replace(kernel=d_kernel, bias=None if weights.bias is None else sums[0])
     d_skip = None
     if inputs.skip is not None:
-        d_skip = d_y if d_sums is None else d_y + d_sums[None, None, :1] + 2 * y * d_sums[None, None, 1:]
-        d_skip = d_skip if settings.slope == 1 else jnp.where(y > 0, d_skip, settings.slope * d_skip)
+        d_skip = (
+            d_y if d_sums is None else d_y + d_sums[None, None, :1] + 2 * y * d_sums[None, None, 1:]
+        )
+        d_skip = (
+            d_skip if settings.slope == 1 else jnp.where(y > 0, d_skip, settings.slope * d_skip)
+        )
     d_kernel, d_gain = without_gain(d.kernel)
     return Inputs(d_arrays, d_skip), d._replace(kernel=d_kernel, gain=d_gain)

@@ -67,8 +67,6 @@ def write(functions: Mapping[str, Any]) -> None:
     last.add_simplify_cfg_pass()
     last.add_global_dead_code_eliminate_pass()
     last.run(module, passes)
-    if os.environ.get("DUMP"):
-        Path(os.environ["DUMP"]).write_text(str(module))
     called = {f.name for f in module.functions if f.is_declaration and "llvm." not in f.name}
     if called - _C_LIBRARY:
         sys.exit(f"compiled code must not call {', '.join(sorted(called - _C_LIBRARY))}")

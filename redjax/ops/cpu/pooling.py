@@ -9,7 +9,6 @@ from redjax.ops.cpu.calls import WORK_PER_VALUE, Call, Fields, Size, parts_for
 from redjax.ops.cpu.records import Kernel
 
 
-
 def _run(call: Call, kernel: Kernel, x: Array, size: Size, buffers: Fields) -> None:
     halves = [(length + 1) // 2 for length in size]
     plan = dict(zip(("images", "height", "width", "channels"), x.shape, strict=True))

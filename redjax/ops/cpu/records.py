@@ -85,7 +85,8 @@ EXTENTS = _record("source_height source_width target_height target_width rows co
 #   ..._at: Where each matrix starts in the scratch space. ..._plane: Its floats from plane to plane.
 #   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
 CONVOLUTION = _record(
-    _HEADER + "extents sources source_count targets target_count streams stream_count lead weighted_targets "
+    _HEADER
+    + "extents sources source_count targets target_count streams stream_count lead weighted_targets "
     "weights weight_gradient source_sums target_sums "
     "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident streaming "
     "terms_at spare_at window_at source_at target_at input_at packed_at gradient_at source_plane target_plane weight_plane",

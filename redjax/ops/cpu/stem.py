@@ -14,8 +14,8 @@ from redjax.ops.cpu.records import GROUP, TERMS, Kernel
 
 # With more, groups of 16 channels waste less than taking the channels apart costs.
 _MOST_CHANNELS = 4
-# Pixels of a row at a time. The layer waits on memory, and so it prefetches in small bursts.
-_BLOCK = 32
+# The floats of output to take at a time. Many channels wait on memory, and prefetch in small bursts.
+_BLOCK_SIZE = 2048
 
 
 def suits(settings: Settings, inputs: Inputs, kernel: Array | None) -> bool:
@@ -24,7 +24,13 @@ def suits(settings: Settings, inputs: Inputs, kernel: Array | None) -> bool:
 
 
 def run(
-    call: Call, settings: Settings, x: Array, weights: Weights, targets: list[Fields], size: Size, backward: bool
+    call: Call,
+    settings: Settings,
+    x: Array,
+    weights: Weights,
+    targets: list[Fields],
+    size: Size,
+    backward: bool,
 ) -> tuple[Array, Array]:
     """Write the targets, of extent `size`; or backward, read them as cotangents.
 
@@ -39,20 +45,23 @@ def run(
     planes = jnp.pad(planes, ((0, 0), (0, 0), margin, margin))
     array = dict(zip(("channels", "height", "width"), planes.shape[1:], strict=True))
     array["buffer"] = call.operand(planes)
-    taps = [array | {"down": y, "across": x, "first": c} for y, x, c in np.ndindex(kernel.shape[:3])]
+    taps = [
+        array | {"down": y, "across": x, "first": c} for y, x, c in np.ndindex(kernel.shape[:3])
+    ]
     depth, width = whole(len(taps), GROUP) * GROUP, len(targets) * GROUP
     parts = parts_for(len(x) * targets[0]["height"] * targets[0]["width"] * depth * width)
+    block = max(_BLOCK_SIZE // width // GROUP, 1) * GROUP
     sizes = {
         "terms_at": len(targets) * TERMS,
-        "source_at": depth * _BLOCK,
-        "target_at": width * _BLOCK,
+        "source_at": depth * block,
+        "target_at": width * block,
         "packed_at": width * depth,
     }
     *starts, end = itertools.accumulate(sizes.values(), initial=GROUP)
     sums, gradient = call.result(parts, len(targets), 2, GROUP), call.result(parts, *kernel.shape)
     plan = tables.plan(call, settings, kernel, len(x), taps, targets, fetched=targets)
     plan |= dict(zip(sizes, starts, strict=True))
-    plan |= {"block": _BLOCK, "source_chunk": depth, "backward": backward}
+    plan |= {"block": block, "source_chunk": depth, "backward": backward}
     plan |= {"target_sums": sums, "weight_gradient": gradient}
     plan |= {"extents": call.extents(*size, *size, *size)}
     call.run(Kernel.STEM, parts, end, records.CONVOLUTION, plan)

@@ -1,6 +1,5 @@
 """Describing a convolution's arrays to the kernels, and reading the sums that they give back."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,10 +16,19 @@ from redjax.ops.cpu.records import ABSENT, GROUP
 _STREAMED = 3 << 20
 
 
-def groups(shape: tuple[int, ...], weight: int = 0, weight_step: int = 0, **fields: Any) -> Iterator[Fields]:
+def groups(
+    shape: tuple[int, ...], weight: int = 0, weight_step: int = 0, **fields: Any
+) -> Iterator[Fields]:
     """An array's `records.CHANNELS`. `weight` is its first channel's, and grows by `weight_step`."""
     _, height, width, channels = shape
-    array = {"height": height, "width": width, "channels": channels, "step": 1, "down": 0, "across": 0}
+    array = {
+        "height": height,
+        "width": width,
+        "channels": channels,
+        "step": 1,
+        "down": 0,
+        "across": 0,
+    }
     for first in range(0, channels, GROUP):
         own = {"first": first, "count": min(channels - first, GROUP)}
         yield array | own | {"weight": weight + first * weight_step} | fields
@@ -67,8 +75,10 @@ def plan(
         tile: The side, in pixels, of a position of the grid.
     """
     size = images * targets[0]["height"] * targets[0]["width"] * targets[0]["channels"]
-    streaming = size >= int(os.environ.get("NT", _STREAMED))
-    streams = [s for s in _streams(fetched, tile) if not (streaming and isinstance(s["buffer"], Result))]
+    streaming = size >= _STREAMED
+    streams = [
+        s for s in _streams(fetched, tile) if not (streaming and isinstance(s["buffer"], Result))
+    ]
     shape = (0,) * 4 if kernel is None else kernel.shape
     return {
         "sources": call.table(records.CHANNELS, sources),
@@ -76,7 +86,7 @@ def plan(
         "targets": call.table(records.CHANNELS, targets),
         "target_count": len(targets),
         "streams": call.table(records.STREAM, streams),
-        "stream_count": 0 if os.environ.get("NOPF") else len(streams),
+        "stream_count": len(streams),
         "streaming": streaming,
         "lead": int(shape[0] > 1 and fetched is not targets),
         "weights": call.operand(kernel),
@@ -93,7 +103,9 @@ def total(parts: Array) -> Array:
     """The sum over the first axis. XLA does it faster as a matrix product."""
     if len(parts) == 1:
         return parts[0]
-    return (jnp.ones(len(parts), parts.dtype) @ parts.reshape(len(parts), -1)).reshape(parts.shape[1:])
+    return (jnp.ones(len(parts), parts.dtype) @ parts.reshape(len(parts), -1)).reshape(
+        parts.shape[1:]
+    )
 
 
 def channel_sums(sums: Array, channels: int) -> Array:

@@ -11,7 +11,14 @@ weights is one more product: of the inputs, at the targets' places, with the gat
 
 from redjax.ops.cpu.kernels.gathering import gather, prepare_terms, scatter
 from redjax.ops.cpu.kernels.plans import Span, aim, channels_at, extents_at, plan_at, share
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, address_of, compiled, floats_at, words_at
+from redjax.ops.cpu.kernels.pointers import (
+    Pointer,
+    Record,
+    address_of,
+    compiled,
+    floats_at,
+    words_at,
+)
 from redjax.ops.cpu.kernels.products import blocks_in_product, multiply
 from redjax.ops.cpu.kernels.weights import BLOCK, pack, unpack_gradient
 from redjax.ops.cpu.kernels.windows import clear
@@ -56,7 +63,11 @@ def _multiply_planes(
     first_block: bool,
 ) -> None:
     """The products of a block of `count` positions, for some of the sources."""
-    rows, depth, cursors = plan.block * GROUP, sources[1] - sources[0], words_at(address_of(scratch))
+    rows, depth, cursors = (
+        plan.block * GROUP,
+        sources[1] - sources[0],
+        words_at(address_of(scratch)),
+    )
     # The last source may have fewer channels than a group.
     columns = (depth - 1) * GROUP + channels_at(buffers[plan.sources], sources[1] - 1).count
     for p in range(PLANES if plan.winograd else 1):
@@ -118,18 +129,25 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer, fresh: bool) -> None
     prepare_terms(buffers, plan, scratch, own)
     weighted = own[0], min(own[1], plan.weighted_targets)
     if fresh and plan.resident and plan.weights != ABSENT:
-        _move_weights(buffers, plan, scratch, (0, plan.source_count), weighted, gradient, True, False)
+        _move_weights(
+            buffers, plan, scratch, (0, plan.source_count), weighted, gradient, True, False
+        )
     chunks = (plan.source_count - 1) // max(plan.source_chunk, 1) + 1
     for block in range(blocks[0], blocks[1]):
         positions = block * plan.block, min((block + 1) * plan.block, total)
         count, first = positions[1] - positions[0], block == blocks[0]
         turns = chunks * blocks_in_product(count, weighted[1] - own[0])
-        turns += blocks_in_product((weighted[1] - own[0]) * GROUP, plan.source_count) if learning else 0
+        turns += (
+            blocks_in_product((weighted[1] - own[0]) * GROUP, plan.source_count) if learning else 0
+        )
         aim(buffers, plan, cursors, positions, turns * (PLANES if plan.winograd else 1))
         gather(buffers, plan, scratch, positions, (0, plan.source_count), False, source_sums)
         start = own[0]
         while start < own[1]:
-            targets = start, min(start + plan.target_chunk, weighted[1] if start < weighted[1] else own[1])
+            targets = (
+                start,
+                min(start + plan.target_chunk, weighted[1] if start < weighted[1] else own[1]),
+            )
             if start >= weighted[1]:
                 clear(scratch + plan.target_at, plan.target_chunk * plan.block)
             elif plan.weights != ABSENT:
@@ -139,4 +157,6 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer, fresh: bool) -> None
             scatter(buffers, plan, scratch, positions, targets, sums)
             start = targets[1]
     if learning and plan.resident:
-        _move_weights(buffers, plan, scratch, (0, plan.source_count), weighted, gradient, False, False)
+        _move_weights(
+            buffers, plan, scratch, (0, plan.source_count), weighted, gradient, False, False
+        )

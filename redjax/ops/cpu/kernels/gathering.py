@@ -10,24 +10,39 @@ from redjax.ops.cpu.kernels import tiles
 from redjax.ops.cpu.kernels.elementwise import load_terms, set_terms
 from redjax.ops.cpu.kernels.plans import Span, channels_at, extents_at
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
-from redjax.ops.cpu.kernels.windows import add_up, arrays, is_streamed, offset, read_window, write_window
+from redjax.ops.cpu.kernels.windows import (
+    add_up,
+    arrays,
+    is_streamed,
+    offset,
+    read_window,
+    write_window,
+)
 from redjax.ops.cpu.records import ABSENT, GROUP, RUN, TERMS, TILE, WINDOW
 
 
 @inlined
 def _terms(plan: Record, scratch: Pointer, number: int, of_target: bool) -> Pointer:
     """Before those of the sources and of the targets, as number -1, come terms that do nothing."""
-    return scratch + (plan.terms_at + (1 + number + (plan.source_count if of_target else 0)) * TERMS)
+    return scratch + (
+        plan.terms_at + (1 + number + (plan.source_count if of_target else 0)) * TERMS
+    )
 
 
 @compiled
 def prepare_terms(buffers: Pointer, plan: Record, scratch: Pointer, targets: Span) -> None:
     set_terms(_terms(plan, scratch, -1, False), 1.0, -np.inf, 1.0)
     for number in range(plan.source_count):
-        group, terms = channels_at(buffers[plan.sources], number), _terms(plan, scratch, number, False)
+        group, terms = (
+            channels_at(buffers[plan.sources], number),
+            _terms(plan, scratch, number, False),
+        )
         load_terms(buffers, plan, group, plan.backward != 0, terms)
     for number in range(targets[0], targets[1]):
-        group, terms = channels_at(buffers[plan.targets], number), _terms(plan, scratch, number, True)
+        group, terms = (
+            channels_at(buffers[plan.targets], number),
+            _terms(plan, scratch, number, True),
+        )
         load_terms(buffers, plan, group, False, terms)
 
 
@@ -83,7 +98,12 @@ def gather(
                 if _is_inside(group, y + group.down, x + group.across, side, extent):
                     at = offset(group, image, y + group.down, x + group.across)
                     pixels, others = (partner if of_targets else own) + at, partner + at
-                    down, across, factors, direct = group.width * group.channels, group.channels + 0, terms, True
+                    down, across, factors, direct = (
+                        group.width * group.channels,
+                        group.channels + 0,
+                        terms,
+                        True,
+                    )
                 else:
                     read_window(*how, (image, y, x), (side, side), extent, window)
                     for line in range(1, 1 + TILE if summed else 1):
@@ -106,14 +126,22 @@ def scatter(
 ) -> None:
     """Write the products to the targets."""
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
-    extent, nothing = (extents.target_height, extents.target_width), _terms(plan, scratch, -1, False)
+    extent, nothing = (
+        (extents.target_height, extents.target_width),
+        _terms(plan, scratch, -1, False),
+    )
     matrix, plane = scratch + plan.target_at, plan.target_plane + 0
     position = positions[0]
     while position < positions[1]:
         image, row, column, count = _run(plan, extents, position, positions[1])
         for number in range(groups[0], groups[1]):
-            group, terms = channels_at(buffers[plan.targets], number), _terms(plan, scratch, number, True)
-            products = matrix + ((number - groups[0]) * plan.block + position - positions[0]) * GROUP
+            group, terms = (
+                channels_at(buffers[plan.targets], number),
+                _terms(plan, scratch, number, True),
+            )
+            products = (
+                matrix + ((number - groups[0]) * plan.block + position - positions[0]) * GROUP
+            )
             how, total = (buffers, plan, group, terms), sums + 2 * GROUP * number
             if not plan.winograd:
                 write_window(*how, (image, row, column), (1, count), extent, products, total)
@@ -123,11 +151,22 @@ def scatter(
                 y, x, planes = TILE * row, TILE * (column + tile), products + tile * GROUP
                 if not _is_inside(group, y, x, TILE, extent):
                     unused = window + TILE * TILE * GROUP
-                    tiles.restore_output(window, window, planes, nothing, unused, TILE * GROUP, GROUP, plane)
+                    tiles.restore_output(
+                        window, window, planes, nothing, unused, TILE * GROUP, GROUP, plane
+                    )
                     write_window(*how, (image, y, x), (TILE, TILE), extent, window, total)
                     continue
                 at, down = offset(group, image, y, x), group.width * group.channels
-                square = own + at, partner + at, planes, terms, total, down, group.channels + 0, plane
+                square = (
+                    own + at,
+                    partner + at,
+                    planes,
+                    terms,
+                    total,
+                    down,
+                    group.channels + 0,
+                    plane,
+                )
                 if plan.backward and streamed:
                     tiles.stream_gradient(*square)
                 elif plan.backward:

@@ -126,7 +126,12 @@ def handle(address: int) -> int:
         buffers[n] = words_at(words_at(frame[_ARGUMENTS + _ITEMS])[n])[_DATA]
     for n in range(results):
         buffers[arguments + n] = words_at(words_at(frame[_RESULTS + _ITEMS])[n])[_DATA]
-    job[_REFERENCES], job[_PARTS], job[_WORKERS], job[_BUFFERS] = 1, plan.parts, plan.workers, own + 8 * size
+    job[_REFERENCES], job[_PARTS], job[_WORKERS], job[_BUFFERS] = (
+        1,
+        plan.parts,
+        plan.workers,
+        own + 8 * size,
+    )
 
     request = address_of(_room_for_a_request())
     fields = words_at(request)

@@ -5,7 +5,6 @@ one group to the next. So every address in the innermost loop is a constant away
 """
 
 import itertools
-import os
 from typing import Any
 
 from llvmlite import ir
@@ -15,7 +14,11 @@ from numba.core import cgutils
 from redjax.ops.cpu.kernels.pointers import (
     FLOATS,
     Pointer,
-    compiled, emit_prefetch, inlined, instruction, prefetch,
+    compiled,
+    emit_prefetch,
+    inlined,
+    instruction,
+    prefetch,
 )
 from redjax.ops.cpu.kernels.vectors import GROUP_IR, LANES, emit_load, emit_splat, emit_store
 from redjax.ops.cpu.records import GROUP
@@ -32,6 +35,7 @@ _UNROLL = 2
 def _block_product(groups: int, transposed: bool) -> Any:
     """A kernel's function for `_SUMS / groups` rows, and so many groups of columns, of `multiply`."""
     rows = _SUMS // groups
+    lines = max(rows * _UNROLL // GROUP, 1)  # To prefetch in each turn.
     cells = list(itertools.product(range(rows), range(groups)))
     matrix = FLOATS, types.int64
 
@@ -49,25 +53,37 @@ def _block_product(groups: int, transposed: bool) -> Any:
         with builder.if_then(accumulate):
             for total, place in zip(sums, places, strict=True):
                 builder.store(emit_load(builder, place), total)
+
         def add_terms(left: ir.Value, right: ir.Value) -> None:
             rights = [emit_load(builder, at(right, b_group, group)) for group in range(groups)]
             for total, (row, group) in zip(sums, cells, strict=True):
-                factor = emit_splat(builder, builder.load(at(left, row, 1 if transposed else GROUP)))
+                factor = emit_splat(
+                    builder, builder.load(at(left, row, 1 if transposed else GROUP))
+                )
                 term = builder.fmul(factor, rights[group], flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
-        with cgutils.for_range_slice(builder, word(0), depth, word(1 if transposed else GROUP)) as (start, turn):
+        with cgutils.for_range_slice(builder, word(0), depth, word(1 if transposed else GROUP)) as (
+            start,
+            turn,
+        ):
             if transposed:
                 add_terms(at(a, GROUP, start), at(b, GROUP, start))
             else:
-                left, right, rest = at(a, a_group, turn), at(b, GROUP, start), builder.sub(depth, start)
+                left, right, rest = (
+                    at(a, a_group, turn),
+                    at(b, GROUP, start),
+                    builder.sub(depth, start),
+                )
                 is_last = builder.icmp_signed("<=", rest, word(GROUP))
                 # The first step needs a line of each row at once, so those are fetched in advance.
                 coming = builder.select(is_last, at(a, GROUP, rows), at(left, a_group))
                 stop = builder.select(is_last, rest, word(GROUP))
                 with cgutils.for_range_slice(builder, word(0), stop, word(_UNROLL)) as (first, n):
-                    for line in range(0 if os.environ.get("NOL1") else max(rows * _UNROLL // GROUP, 1)):
-                        emit_prefetch(builder, at(at(coming, GROUP * max(rows * _UNROLL // GROUP, 1), n), GROUP, line), level=1)
+                    for line in range(lines):
+                        emit_prefetch(
+                            builder, at(at(coming, GROUP * lines, n), GROUP, line), level=1
+                        )
                     for step in range(_UNROLL):
                         column = builder.add(first, word(step))
                         add_terms(at(left, column), at(right, GROUP, column))

@@ -15,7 +15,9 @@ class Register:
         self._builder, self.value = builder, value
 
     def constant(self, number: float) -> "Register":
-        return Register(self._builder, ir.Constant(self.value.type, [number] * self.value.type.count))
+        return Register(
+            self._builder, ir.Constant(self.value.type, [number] * self.value.type.count)
+        )
 
     def _with(self, operation: Callable, other: "Register") -> "Register":
         return Register(self._builder, operation(self.value, other.value, flags=["contract"]))

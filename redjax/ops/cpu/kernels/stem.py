@@ -51,7 +51,11 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
     plan = plan_at(buffers[0], 0)
     extents, cursors = extents_at(buffers[plan.extents], 0), words_at(address_of(scratch))
     extent, taps, groups = (extents.rows, extents.columns), plan.source_count, plan.target_count
-    patches, matrix, terms = scratch + plan.source_at, scratch + plan.target_at, scratch + plan.terms_at
+    patches, matrix, terms = (
+        scratch + plan.source_at,
+        scratch + plan.target_at,
+        scratch + plan.terms_at,
+    )
     packed, pitch, rows = scratch + plan.packed_at, plan.source_chunk * GROUP, plan.block * GROUP
     sums = floats_at(buffers[plan.target_sums]) + part * groups * 2 * GROUP
     clear(sums, 2 * groups)
@@ -82,12 +86,12 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
                 total, own = sums + number * 2 * GROUP, terms + number * TERMS
                 if plan.backward:
                     line_shape = 1, depth * GROUP
-                    read_window(
-                        buffers, group, own, True, False, place, line_shape, extent, values
-                    )
+                    read_window(buffers, group, own, True, False, place, line_shape, extent, values)
                     add_up(total, values, count)
                 else:
-                    write_window(buffers, plan, group, own, place, (1, count), extent, values, total)
+                    write_window(
+                        buffers, plan, group, own, place, (1, count), extent, values, total
+                    )
             if plan.backward:
                 shape = taps, groups, count
                 multiply(patches, pitch, matrix, rows, packed, pitch, *shape, False, True, cursors)

@@ -85,7 +85,14 @@ def _function(write_code: Callable[[_Code], None]) -> Any:
 
     @compiled
     def transform(
-        pixels: Pointer, partner: Pointer, planes: Pointer, terms: Pointer, sums: Pointer, down: int, across: int, plane: int
+        pixels: Pointer,
+        partner: Pointer,
+        planes: Pointer,
+        terms: Pointer,
+        sums: Pointer,
+        down: int,
+        across: int,
+        plane: int,
     ) -> None:
         emit(pixels, partner, planes, terms, sums, down, across, plane)
 
@@ -161,7 +168,9 @@ stream_gradient = _function(functools.partial(_gradients, emit_stream))
 
 @_function
 def transform_weights(code: _Code) -> None:
-    _into_planes(code, winograd.of_weights, 3, lambda y, x: code.load(code.pixel(code.pixels, y, x)))
+    _into_planes(
+        code, winograd.of_weights, 3, lambda y, x: code.load(code.pixel(code.pixels, y, x))
+    )
 
 
 @_function

@@ -41,7 +41,9 @@ def pack(
     """
     (rows, columns), pitch = _shape(plan, source, target), plan.outputs
     ahead = plan.source_chunk * GROUP * (1 if plan.backward else pitch)
-    to_gradient = address_of(gradient) - address_of(weights) if plan.weight_gradient != ABSENT else 0
+    to_gradient = (
+        address_of(gradient) - address_of(weights) if plan.weight_gradient != ABSENT else 0
+    )
     blocks = staging if plan.winograd else packed
     for tap in range(9 if plan.winograd else 1):
         start, block = weights + _tap(plan, source, target, tap), blocks + tap * BLOCK

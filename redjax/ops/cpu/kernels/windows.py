@@ -5,7 +5,15 @@ The elementwise work is done on the way. In the scratch space a rectangle is [ro
 
 from redjax.ops.cpu.kernels import elementwise
 from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, floats_at, inlined
-from redjax.ops.cpu.kernels.vectors import Vector, load, load_first, splat, store, store_first, stream
+from redjax.ops.cpu.kernels.vectors import (
+    Vector,
+    load,
+    load_first,
+    splat,
+    store,
+    store_first,
+    stream,
+)
 from redjax.ops.cpu.records import ABSENT, GROUP
 
 _as_input = elementwise.on_vectors(elementwise.as_input, 1)

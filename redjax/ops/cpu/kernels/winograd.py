@@ -39,4 +39,8 @@ def to_weights(*x: Register) -> tuple[Register, ...]:
     """G transposed."""
     a, b, c, d, e, f = x
     p, r = (-1 / 6) * (b + c), d + e
-    return p + (1 / 4) * a + (1 / 24) * r, (1 / 6) * (c - b) + (1 / 12) * (d - e), p + (1 / 6) * r + f
+    return (
+        p + (1 / 4) * a + (1 / 24) * r,
+        (1 / 6) * (c - b) + (1 / 12) * (d - e),
+        p + (1 / 6) * r + f,
+    )
