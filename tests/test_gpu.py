@@ -65,6 +65,7 @@ def test_a_gpu_scores_real_images_as_a_cpu_does(name):
 
 
 @needs_xrays
+@pytest.mark.filterwarnings("ignore:Sharding info not provided")
 def test_a_deterministic_run_resumes_to_the_same_bits(tmp_path):
     settings = {"data.path": XRAYS, "data.limit": 8, "model.width": 0.5, "calibrate": False}
     settings |= {"steps": 12, "validate_every": 6, "precision": "bfloat16", "deterministic": True}

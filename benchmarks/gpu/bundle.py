@@ -24,7 +24,16 @@ _IMAGES = {"xray/train": 32, "xray/val": 8, "xray/test": 8}
 _CREDIT = "NIH Clinical Center, ChestX-ray14 (Wang et al., CVPR 2017), resized to 256 px.\n"
 # That machine has these, or they come with those that it has.
 _PRESENT = {"jax", "flax", "optax", "orbax-checkpoint", "chex", "numpy", "scipy", "networkx"}
-_PRESENT |= {"tensorstore", "psutil", "protobuf", "pyyaml", "rich", "pygments"}
+_PRESENT |= {
+    "tensorstore",
+    "psutil",
+    "protobuf",
+    "pyyaml",
+    "rich",
+    "pygments",
+    "setuptools",
+    "wheel",
+}
 # Numba compiles the CPU's kernels, and scikit-learn fits what follows training.
 _UNUSED = {"numba", "llvmlite", "scikit-learn"}
 _PLATFORMS = "manylinux_2_28", "manylinux_2_27", "manylinux_2_24", "manylinux2014"

@@ -55,13 +55,15 @@ class Case(NamedTuple):
 
 
 _LARGE = "batch_size=256", "steps_per_call=1"
+# The aim is 600. This keeps what has been reached.
+_TRAFFIC = (("MB/image", 640),)
 CASES = [
-    Case("train", "rednet_paper", 8, _LARGE),
+    Case("train", "rednet_paper", 8, _LARGE, _TRAFFIC),
     Case("train", "rednet_paper", 8, (*_LARGE, "norm_batch=32"), (("chained", 30),)),
-    Case("train", "rednet_paper", 1, ("batch_size=32",)),
+    Case("train", "rednet_paper", 1, ("batch_size=32",), _TRAFFIC),
     Case("train", "dra_paper", 8),
     Case("train", "dra_robust", 8),
-    Case("train", "dra", 1),
+    Case("train", "dra_paper_literal", 1),
     Case("train", "spatial", 8),
     Case("train", "jpeg", 8, ("accumulate=2",)),
     Case("train", "hinet", 8, ("model.blocks=1",)),

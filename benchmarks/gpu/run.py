@@ -96,8 +96,8 @@ def main():
             for name, mode in itertools.product(NETWORKS * ("compiled" in options.sides), MODES):
                 command = timing(name, "compiled", [mode], 0)
                 compiling.enter_context(python(command, variables, halfway, subprocess.DEVNULL))
-            pytest = "-m", "pytest", "-v", "--noconftest", "--tb=short", "tests/test_gpu.py"
-            with python(pytest, variables, halfway) as tests:
+            pytest = "-m", "pytest", "-v", "--noconftest", "--tb=short", "-Wdefault"
+            with python([*pytest, "tests/test_gpu.py"], variables, halfway) as tests:
                 pass
         passed, ours = [outcome("the tests", tests)], {}
         print(f"In bfloat16, with batches of {batch} images of {size} px:", flush=True)

@@ -14,7 +14,7 @@ from redjax.core.config import choose, flatten, require
 from redjax.detect.catalogue import DETECTORS
 from redjax.detect.inference.tiles import TILE, current_device
 
-_HIDING_PRESETS = "dra", "dra_robust", "dra_paper", "baluja", "hinet", "isn"
+_HIDING_PRESETS = "dra", "dra_robust", "dra_paper", "dra_paper_literal", "baluja", "hinet", "isn"
 _MODES = "infer", "train"
 # Training cuts crops, and larger ones would need tens of gigabytes.
 _LARGEST_CROP = 512

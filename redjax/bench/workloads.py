@@ -21,8 +21,8 @@ from redjax.engine import feed
 from redjax.engine.mesh import data_mesh, fitted_batch_size
 from redjax.engine.step import Stepper
 from redjax.engine.task import Variables
+from redjax.hiding import shipped
 from redjax.hiding.config import HidingConfig
-from redjax.hiding.format.profiles import PROFILES
 from redjax.hiding.messages import round_trip
 from redjax.io import jpeg
 
@@ -145,9 +145,10 @@ class Hiding:
     def inference(self, config: HidingConfig, size: int, count: int, device: Any) -> Workload:
         """Hides, and then reveals, each pair."""
         size, pairs, name = size // 16 * 16, -(-count // 2), config.model.name
-        # A codec refuses a secret that it cannot reveal well, so it needs its trained weights.
+        # How much a codec has to do depends on what it reads, so a shipped one gets its weights.
         shapes = self.variable_shapes(config)
-        variables = load(name).variables if name in PROFILES else random_variables(shapes)
+        is_shipped = name in shipped.NAMES and load(name).config.model == config.model
+        variables = load(name).variables if is_shipped else random_variables(shapes)
         codec = config.model.codec(jax.device_put(variables), config.precision)
         carrier, apply = _picture(size), config.model.build(config.precision).apply
         secret = carrier[::-1].copy()

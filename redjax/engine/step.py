@@ -97,11 +97,6 @@ class Stepper(Generic[Batch]):
         """This host's share of a step's batch, as NumPy arrays."""
         share = self._pairs // jax.process_count()
         first = step * self._pairs + jax.process_index() * share
-        if (
-            "hiding" in type(self._task).__module__
-            and "rows" in self._task.batch.__code__.co_varnames[:3]
-        ):  # TEMPORARY
-            first -= step * self._pairs
         return self._task.batch(step, range(first, first + share))
 
     def batch(self, step: int) -> Batch:
