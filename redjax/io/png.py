@@ -126,9 +126,8 @@ def _pixel_stream(old: bytes, pixels: np.ndarray, header: _Header) -> bytes:
     step = pixels.shape[2] * pixels.itemsize
     for top, left, down, across in _ADAM7 if header.interlaced else [(0, 0, 1, 1)]:
         if (part := pixels[top::down, left::across]).size:
-            rows = (
-                part.astype(f">u{part.itemsize}", order="C").view(np.uint8).reshape(len(part), -1)
-            )
+            stored = part.astype(f">u{part.itemsize}", order="C")
+            rows = stored.view(np.uint8).reshape(len(part), -1)
             before = inflater.decompress(pending, rows.size + len(rows))
             pending = inflater.unconsumed_tail
             parts.append(_filtered(rows, np.frombuffer(before, "u1")[:: rows.shape[1] + 1], step))

@@ -82,11 +82,8 @@ class _Job:
             if number == 0 or not plane.is_blank():  # Grey that is stored as colour stays grey.
                 identity = (self.seed, name, number) if number else (self.seed, name)
                 done = embed_checked(EMBEDDERS[self.method], plane, self.payload, *identity)
-                values, changes, elements = (
-                    done.values,
-                    changes + done.changes,
-                    elements + done.elements,
-                )
+                changes, elements = changes + done.changes, elements + done.elements
+                values = done.values
             planes.append(values)
         return jpeg.with_coefficients(data, planes), changes, elements
 

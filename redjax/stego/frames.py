@@ -83,10 +83,8 @@ def embed_frame(
     for channel in range(colours.shape[-1]):
         step = 2 if image.halved_chroma and channel else 1
         values = colours[:, ::step, channel]
-        plane, allowed = (
-            Plane(values.view(unsigned) + offset, image.span),
-            _allowed(image, colours, channel, values),
-        )
+        plane = Plane(values.view(unsigned) + offset, image.span)
+        allowed = _allowed(image, colours, channel, values)
         done = embed_checked(embedder, plane, payload, *next(identities), allowed=allowed)
         fresh = (done.values - offset).view(frame.dtype)
         for target in range(image.channels) if grey else [channel]:

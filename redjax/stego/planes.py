@@ -126,20 +126,16 @@ def _row_step(width: int) -> int:
 def _counts(tile: _Tile) -> list[int]:
     """How many elements a payload is relative to, can move, and can move both ways."""
     up, down = np.asarray(tile.movable)
-    return [
-        int(np.count_nonzero(each)) for each in (np.asarray(tile.counted), up | down, up & down)
-    ]
+    kinds = np.asarray(tile.counted), up | down, up & down
+    return [int(np.count_nonzero(each)) for each in kinds]
 
 
 class _TiledPlane:
     """A plane's costs, held as tiles."""
 
     def __init__(self, embedder: Embedder, plane: Plane, allowed: np.ndarray | None = None) -> None:
-        self._embedder, self._shape, self.context = (
-            embedder,
-            plane.values.shape,
-            _context(embedder, plane),
-        )
+        self._embedder, self._shape = embedder, plane.values.shape
+        self.context = _context(embedder, plane)
         # Whole blocks keep a window on the JPEG grid. A plane that is one tile needs no margin.
         is_tile = self._shape in [(side, side) for side in _SIDES]
         margin = 0 if is_tile else -(-embedder.margin // 8) * 8
@@ -147,29 +143,23 @@ class _TiledPlane:
         def corners(side: int) -> list[tuple[int, ...]]:
             return list(itertools.product(*(range(0, length, side) for length in self._shape)))
 
-        self._side = side = min(
-            _SIDES, key=lambda s: len(corners(s)) * ((s + 2 * margin) ** 2 + _CALL_COST)
-        )
+        def work(side: int) -> int:
+            return len(corners(side)) * ((side + 2 * margin) ** 2 + _CALL_COST)
+
+        self._side = side = min(_SIDES, key=work)
         self._corners, self._tiles = corners(side), []
         for top, left in self._corners:
             above, before = min(top, margin), min(left, margin)
             window = _cover(plane, allowed, top - above, left - before, (side + 2 * margin,) * 2)
-            tile = _tile(embedder, window, self.context)
-            self._tiles.append(
-                _cut(side, tile, np.array([above, before], np.int32)) if margin else tile
-            )
-        self._elements, self._usable, self._both_ways = np.sum(
-            [*map(_counts, self._tiles)], 0
-        ).tolist()
+            tile, corner = _tile(embedder, window, self.context), np.array([above, before], "i4")
+            self._tiles.append(_cut(side, tile, corner) if margin else tile)
+        totals = np.sum([*map(_counts, self._tiles)], 0)
+        self._elements, self._usable, self._both_ways = totals.tolist()
 
     def room(self) -> float:
         """The largest payload: a bit where an element can move, and log2(3) where both ways."""
-        more = min(self._embedder.capacity, math.log2(3)) - 1
-        return (
-            (self._usable + max(more, 0) * self._both_ways) / self._elements
-            if self._elements
-            else 0.0
-        )
+        more = max(min(self._embedder.capacity, math.log2(3)) - 1, 0)
+        return (self._usable + more * self._both_ways) / self._elements if self._elements else 0.0
 
     def _first_guess(self, bits: float) -> Array:
         # An odd stride meets every DCT mode and every column.
@@ -180,10 +170,8 @@ class _TiledPlane:
             parts = np.hstack([np.asarray(x).reshape(len(x), -1)[:, ::stride] for x in arrays])
             return _padded(parts[:, :_SAMPLE], len(parts), _SAMPLE)
 
-        costs, movable = (
-            sample([t.costs for t in self._tiles]),
-            sample([t.movable for t in self._tiles]),
-        )
+        costs = sample([tile.costs for tile in self._tiles])
+        movable = sample([tile.movable for tile in self._tiles])
         share = movable.any(0).sum() / max(self._usable, 1)
         return _newton(costs, movable, np.float32(bits * share), self._embedder.exponent)
 
@@ -202,15 +190,10 @@ class _TiledPlane:
 
     def stego(self, payload: float, seed: np.ndarray) -> np.ndarray:
         log_lambda, step = self.log_lambda(payload), _row_step(self._shape[1])
+        numberings = [np.array([top * step + left, step], np.uint32) for top, left in self._corners]
         parts = [
-            _changed(
-                self._embedder,
-                tile,
-                log_lambda,
-                seed,
-                np.array([top * step + left, step], np.uint32),
-            )
-            for (top, left), tile in zip(self._corners, self._tiles, strict=True)
+            _changed(self._embedder, tile, log_lambda, seed, numbering)
+            for tile, numbering in zip(self._tiles, numberings, strict=True)
         ]
         values = np.empty(self._shape, parts[0].dtype)
         for (top, left), part in zip(self._corners, parts, strict=True):

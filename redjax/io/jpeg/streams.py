@@ -82,10 +82,8 @@ def recode_jpeg_ls(data: bytes, samples: np.ndarray) -> bytes:
     """The lossless stream `data` with new unsigned samples [H, W, C], at its own precision."""
     import jpeg_ls  # imagecodecs can write only 8 or 16 bits, and adds a SPIFF header.
 
-    bits, interleaving = (
-        describe_jpeg_ls(data).bits,
-        _ls_headers(data, markers.START_OF_SCAN)[0][-2],
-    )
+    bits = describe_jpeg_ls(data).bits
+    interleaving = _ls_headers(data, markers.START_OF_SCAN)[0][-2]
     ordered = samples if interleaving else np.moveaxis(samples, -1, 0)
     raw = ordered.astype("<u2" if bits > 8 else "u1").tobytes()
     fresh = bytes(jpeg_ls.encode_buffer(raw, *samples.shape, bits, 0, interleaving))

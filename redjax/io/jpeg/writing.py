@@ -93,12 +93,10 @@ def _multi_picture(
         if entry.tag == _MP_ENTRIES:
             for start in range(base + entry.start + 4, base + entry.start + entry.count, 16):
                 size, offset = struct.unpack_from(f"{index.order}II", data, start)
-                # The first picture has the offset 0, and is this one.
-                size, offset = (
-                    (size, moved(base + offset) - moved(base))
-                    if offset
-                    else (size and moved(size), 0)
-                )
+                if offset:
+                    offset = moved(base + offset) - moved(base)
+                else:  # The first picture is this one.
+                    size = moved(size)
                 yield overwrite(start, struct.pack(f"{index.order}II", size, offset))
 
 

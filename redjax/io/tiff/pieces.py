@@ -6,7 +6,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -151,14 +151,10 @@ def encode(page: TiffPage, samples: np.ndarray, old: bytes) -> bytes:
     if code == _PNG:
         return bytes(imagecodecs.png_encode(picture))
     if code == _LERC:
-        wrapper: Literal["zstd", "deflate"] | None = (
-            None
-            if old.startswith(_LERC_SIGNATURE)
-            else "zstd"
-            if old.startswith(_ZSTD_SIGNATURE)
-            else "deflate"
-        )
-        return bytes(imagecodecs.lerc_encode(picture, compression=wrapper))
+        if old.startswith(_LERC_SIGNATURE):
+            return bytes(imagecodecs.lerc_encode(picture))
+        zstd = old.startswith(_ZSTD_SIGNATURE)
+        return bytes(imagecodecs.lerc_encode(picture, compression="zstd" if zstd else "deflate"))
     if page.predictor != 1:
         samples = tifffile.TIFF.PREDICTORS[page.predictor](samples, axis=-2)
     rows = samples.reshape(-1, samples.shape[2] * samples.shape[3])
@@ -169,9 +165,5 @@ def encode(page: TiffPage, samples: np.ndarray, old: bytes) -> bytes:
     if code == tifffile.COMPRESSION.PACKBITS:  # No run may cross the end of a row.
         fresh = imagecodecs.packbits_encode(rows, axis=-1)
     else:
-        fresh = (
-            rows.tobytes()
-            if code == UNCOMPRESSED
-            else tifffile.TIFF.COMPRESSORS[code](rows.tobytes())
-        )
+        fresh = tifffile.TIFF.COMPRESSORS[code](rows.tobytes())
     return bytes(imagecodecs.bitorder_encode(fresh) if page.fillorder == 2 else fresh)

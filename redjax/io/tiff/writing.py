@@ -27,12 +27,9 @@ def _new_pieces(data: bytes, slab: Slab, frames: np.ndarray) -> Iterator[Edit]:
         inside = samples[tuple(map(slice, part.shape))]
         if not np.array_equal(inside, part):
             inside[...] = part
-            content, (start, stop) = (
-                pieces.encode(slab.page, samples, old),
-                (piece.place.start, piece.place.stop),
-            )
+            start, content = piece.place.start, pieces.encode(slab.page, samples, old)
             fixed = slab.page.compression == pieces.UNCOMPRESSED
-            yield overwrite(start, content) if fixed else Edit(start, stop, content)
+            yield overwrite(start, content) if fixed else Edit(start, piece.place.stop, content)
 
 
 def _padding(data: bytes, edits: list[Edit], directories: Directories) -> Iterator[Edit]:
