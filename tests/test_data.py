@@ -10,6 +10,7 @@ import pytest
 from redjax.api.presets import preset_settings, resolve
 from redjax.data.config import DataConfig
 from redjax.data.dataset import Dataset
+from redjax.data.preparation import LookIndex
 from redjax.data.ready_made import match_pairs
 from redjax.io import jpeg
 from tests.files import dicom, save, save_dicom
@@ -153,6 +154,17 @@ def test_a_resized_and_compressed_copy_is_recognised_and_a_namesake_is_not(tmp_p
     groups = {item.name: whole.group(item) for item in whole.cache.items}
     assert len(set(groups.values())) == 24
     assert all(groups[f"first/{n}.png"] == groups[f"copies/{n}.jpg"] for n in range(12))
+
+
+def test_copies_are_found_among_thousands_of_one_name():
+    random, index = np.random.default_rng(0), LookIndex()
+    looks = [int.from_bytes(random.bytes(32)) for _ in range(3000)]
+    for number, look in enumerate(looks):
+        assert index.find("image", look) is None
+        index.add("image", look, str(number))
+    for number, look in enumerate(looks):
+        changed = sum(1 << int(bit) for bit in random.choice(256, 15, replace=False))
+        assert index.find("image", look ^ changed) == str(number)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """From a source's file to the planes that a run works on, and to what identifies its picture."""
 
+import collections
 import zlib
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _MODES = 16
 # Hashes that differ in no more of their 256 bits than this are of one picture. Halving and JPEG
 # 75 change fewer in 99% of pictures, and of 400 chest X-rays no two patients' were closer than 59.
 _SAME_PICTURE = 42
+_ALL_COMPARED = 256
 
 
 class Prepared(NamedTuple):
@@ -49,9 +51,33 @@ def perceptual_hash(colours: np.ndarray) -> int:
     return int.from_bytes(np.packbits(modes > 0).tobytes())
 
 
-def look_alike(first: int, second: int) -> bool:
-    """Return whether two perceptual hashes are of one picture."""
-    return bool(first and second) and (first ^ second).bit_count() <= _SAME_PICTURE
+class LookIndex:
+    """Finds a picture among others by its file's name and its perceptual hash.
+
+    Where very many files have one name, a picture is compared only with the first of them and with
+    those that share a row of its hash. So the time does not grow with the square of their number.
+    """
+
+    def __init__(self) -> None:
+        self._pictures: dict[object, list[tuple[int, str]]] = collections.defaultdict(list)
+
+    @staticmethod
+    def _rows(name: str, look: int) -> list[tuple[str, int, int]]:
+        return [(name, row, look >> _MODES * row & (1 << _MODES) - 1) for row in range(_MODES)]
+
+    def add(self, name: str, look: int, label: str) -> None:
+        crowded = len(self._pictures[name]) >= _ALL_COMPARED
+        for key in (self._rows(name, look) if crowded else [name]) if look else []:
+            self._pictures[key].append((look, label))
+
+    def find(self, name: str, look: int) -> str | None:
+        """Return the label of a picture of this name that looks the same, if there is one."""
+        crowded = len(self._pictures.get(name, ())) >= _ALL_COMPARED
+        for key in [name, *(self._rows(name, look) if crowded else [])] if look else []:
+            for other, label in self._pictures.get(key, ())[:_ALL_COMPARED]:
+                if (look ^ other).bit_count() <= _SAME_PICTURE:
+                    return label
+        return None
 
 
 def _resized(plane: Plane, side: int, method: str) -> Plane:

@@ -5,7 +5,6 @@ by its pixels, by its patient, and by its name together with its looks. The last
 was resized or compressed. A run stores all three, and a model file only the first.
 """
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from typing import Self
 
 from redjax.core.digests import digest
 from redjax.data.cache import Item
-from redjax.data.preparation import look_alike
+from redjax.data.preparation import LookIndex
 from redjax.data.splits import patient_of
 
 # Hex digits of a pixel digest: two sets of a million images share one by chance once in 280 tries.
@@ -57,13 +56,13 @@ class Seen:
         return Seen(self.marks | other.marks, self.pattern or other.pattern)
 
     @functools.cached_property
-    def _looks(self) -> dict[str, list[int]]:
-        by_name = collections.defaultdict(list)
-        for mark in self.marks:
+    def _looks(self) -> LookIndex:
+        index = LookIndex()
+        for mark in sorted(self.marks):
             if mark.startswith(_LOOK):
                 _, name, look = mark.split(":")
-                by_name[name].append(int(look))
-        return by_name
+                index.add(name, int(look), mark)
+        return index
 
     def recognises(self, item: Item, pattern: str) -> bool:
         """Return whether this is an image that was seen, a copy of one, or of the same patient."""
@@ -71,5 +70,5 @@ class Seen:
         return (
             _PIXELS + item.source[:_DIGITS] in self.marks
             or any(_PATIENT + digest([patient]) in self.marks for patient in patients if patient)
-            or any(look_alike(item.look, look) for look in self._looks.get(digest([item.stem]), ()))
+            or self._looks.find(digest([item.stem]), item.look) is not None
         )

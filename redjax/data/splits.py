@@ -12,7 +12,7 @@ import numpy as np
 from redjax.core.digests import digest
 from redjax.data.cache import Item
 from redjax.data.config import DataConfig
-from redjax.data.preparation import look_alike
+from redjax.data.preparation import LookIndex
 from redjax.data.sources import examples, given_split
 
 log = logging.getLogger(__name__)
@@ -44,13 +44,12 @@ class Grouping:
     def _originals(self) -> dict[str, str]:
         """From each image's source digest to that of the first of its name which looks like it."""
         originals: dict[str, str] = {}
-        namesakes: dict[str, list[Item]] = collections.defaultdict(list)
+        index = LookIndex()
         for item in sorted(self._items, key=lambda item: item.source):
             if patient_of(item, self._config.patient_pattern) is None:
-                alike = (o for o in namesakes[item.stem] if look_alike(item.look, o.look))
-                if (original := next(alike, item)) is item:
-                    namesakes[item.stem].append(item)
-                originals.setdefault(item.source, original.source)
+                if (original := index.find(item.stem, item.look)) is None:
+                    index.add(item.stem, item.look, original := item.source)
+                originals.setdefault(item.source, originals.get(original, original))
         return originals
 
     def picture(self, item: Item) -> str:

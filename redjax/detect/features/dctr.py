@@ -9,6 +9,7 @@ from redjax.io.jpeg import standard_tables
 from redjax.ops import dct
 from redjax.ops.conv import residuals
 
+# The paper's T: quantised magnitudes above it share its bin.
 _LARGEST = 4
 # Counts are summed in the four bytes of one integer, over so many blocks at a time.
 _BLOCKS = 255

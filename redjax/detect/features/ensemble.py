@@ -9,8 +9,13 @@ import math
 import numpy as np
 import scipy.linalg
 
+# Keeps the scatter matrix invertible where a feature never varies.
 _RIDGE = 1e-10
+# The search for the subsets' size starts with steps of so many features, and ends when its
+# neighbours' errors are within this share of the best, which is less than their noise.
 _FIRST_STEP, _SIZE_TOLERANCE = 200, 0.02
+# Learners are added, from the fewest to the most, until the out-of-bag error has moved by less than
+# `_SETTLED` over the last `_WINDOW` of them.
 _FEWEST, _MOST, _WINDOW, _SETTLED = 25, 500, 50, 0.005
 
 Ensemble = dict[str, np.ndarray]

@@ -20,9 +20,11 @@ from redjax.engine.task import Variables
 
 # Some twenty images for each feature. More would only take longer.
 _IMAGES = 4000
-# A hidden layer is the mean of several fits from different starts, with this L2 penalty.
+# A hidden layer is the mean of several fits from different starts, with this L2 penalty. Averaging
+# and the penalty both keep it from learning a few thousand images by heart.
 _FITS, _UNITS, _PENALTY, _ITERATIONS = 6, 32, 12.0, 400
-# Whitening leaves alone the directions in which the standardised features vary less than this.
+# Whitening leaves alone the directions in which the standardised features vary less than this,
+# since it would only magnify their noise.
 _LEAST_VARIANCE = 0.03
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
