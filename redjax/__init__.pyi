@@ -14,7 +14,7 @@ from .api.training import train as train
 from .bench.cases import benchmark as benchmark
 from .core.process import tune_process as tune_process
 from .detect.models.base import Network as Network
-from .hiding.messages import NoSecretError as NoSecretError
+from .hiding.containers import NoSecretError as NoSecretError
 from .io.formats import read as read
 from .stego.arrays import embed as embed
 from .stego.embedder import Embedder as Embedder

@@ -41,3 +41,10 @@ def test_a_damaged_program_is_compiled_again(traces, tmp_path):
     largest = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
     largest.write_bytes(largest.read_bytes()[:-9] + bytes(9))
     assert [traces(2, values), traces(2, values)] == [True, False]
+
+
+def test_programs_that_differ_only_in_what_they_leave_unused_are_kept_apart(traces):
+    double = programs.StoredJit(lambda which, *arrays: 2 * arrays[which], static=1)
+    one, two, longer = np.ones(3), np.full(3, 2.0), np.ones(4)
+    results = double(0, one, two), double(1, one, two), double(0, one, longer)
+    assert [result[0] for result in results] == [2, 4, 2]

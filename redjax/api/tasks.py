@@ -123,7 +123,15 @@ class Detection:
 
 class Hiding:
     evaluation_keys: tuple[str, ...] = ("model.learned", "model.psnr", "scored_attacks")
-    structure: tuple[str, ...] = ("width", "dense", "dra", "layout", "blocks", "wavelet")
+    structure: tuple[str, ...] = (
+        "width",
+        "dense",
+        "dra",
+        "layout",
+        "blocks",
+        "wavelet",
+        "linear_path",
+    )
 
     def schema(self) -> type[HidingConfig]:
         from redjax.hiding.config import HidingConfig
@@ -140,7 +148,7 @@ class Hiding:
         }
 
     def unused_keys(self, config: HidingConfig, paired: bool) -> dict[str, str]:
-        return {"data.jpeg_quality": "hiding takes pixels"}
+        return config.unused_keys() | {"data.jpeg_quality": "hiding takes pixels"}
 
     def covers(self, config: HidingConfig) -> Dataset:
         from redjax.data.dataset import Dataset

@@ -44,9 +44,6 @@ def _inherited_structure(config: Config, first: Model, stated: Collection[str]) 
     """The `model.*` keys that must be those of the `init` model, for its weights to keep sense."""
     ours, theirs = config.model, first.config.model
     if ours.name != theirs.name:
-        # A hiding network may serve another codec. The engine compares their shapes.
-        if config.task == first.config.task == "hiding":
-            return {}
         raise ValueError(
             f"init={config.init} is a {theirs.name}, and this run trains another network, "
             f"{ours.name}: change model.name, or set init=null"
@@ -70,8 +67,12 @@ def _inherited_structure(config: Config, first: Model, stated: Collection[str]) 
 def _as_begun(config: Config, run: Run, stated: Collection[str]) -> Settings:
     """What a resumed run keeps from its start, whatever the preset and the defaults now say."""
     stored, asked = run.settings(), to_settings(config)
-    structure = [f"model.{field}" for field in TASKS[config.task].structure] if config.init else []
-    kept = {key: stored[key] for key in structure if key in stored}
+    if stored["task"] != config.task:
+        return {}
+    structure = [f"model.{field}" for field in TASKS[config.task].structure]
+    # A key that the run does not know is newer than it, and its default is what the run did.
+    begun = to_settings(type(config)()) | stored
+    kept = {key: begun[key] for key in structure if config.init or key not in stored}
     if "data.version" not in stored:  # The first release embedded in every plane of a JPEG.
         in_jpeg = getattr(getattr(config, "stego", None), "domain", None) == "jpeg"
         kept |= {"data.version": 1} | ({"stego.chroma": True} if in_jpeg else {})

@@ -26,6 +26,7 @@ from redjax.ops import backend
 from redjax.ops.cpu import library
 
 _PACKAGE = Path(__file__).parents[1]
+_CONFIG: Any = jax.config
 
 
 def current_device() -> Any:
@@ -52,7 +53,7 @@ def _toolchain() -> str:
 
 
 def _path(name: str) -> Path:
-    return Path(jax.config.jax_compilation_cache_dir, "traced", name)
+    return Path(_CONFIG.jax_compilation_cache_dir, "traced", name)
 
 
 def _read(name: str) -> bytes | None:
@@ -78,8 +79,9 @@ def _write(name: str, content: bytes) -> None:
 def _load(name: str, device: Any) -> Callable | None:
     if (content := _read(name)) is None:
         return None
+    program, inputs, outputs = pickle.loads(content)
     return serialize_executable.deserialize_and_load(
-        *pickle.loads(content), backend=device.client, execution_devices=[device]
+        program, inputs, outputs, backend=device.client, execution_devices=[device]
     )
 
 
@@ -96,9 +98,9 @@ def _can_be_stored(settings: tuple[Hashable, ...], leaves: list[Any], device: An
     arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
     return (
         device.platform == "cpu"
-        and jax.config.jax_enable_compilation_cache
-        and bool(jax.config.jax_compilation_cache_dir)
-        and not (ADDED or jax.config.jax_disable_jit or backend._plain.value)
+        and _CONFIG.jax_enable_compilation_cache
+        and bool(_CONFIG.jax_compilation_cache_dir)
+        and not (ADDED or _CONFIG.jax_disable_jit or backend._plain.value)
         and jax.sharding.get_abstract_mesh().empty
         and all(type(s).__module__.partition(".")[0] in ("redjax", "builtins") for s in settings)
         and not any(isinstance(array, jax.core.Tracer) for array in arrays)
@@ -117,7 +119,8 @@ class StoredJit:
     """
 
     def __init__(self, function: Callable, static: int = 0) -> None:
-        self.jitted = jax.jit(function, static_argnums=tuple(range(static)))
+        # With its unused arguments, a program's text says all that there is to say of it.
+        self.jitted = jax.jit(function, static_argnums=tuple(range(static)), keep_unused=True)
         self._name, self._static = f"{function.__module__}.{function.__qualname__}", static
         self._programs: dict[Hashable, Callable] = {}
         self._finding = threading.Lock()
@@ -127,7 +130,7 @@ class StoredJit:
         (leaves, tree), device = jax.tree.flatten(arrays), current_device()
         if not _can_be_stored(settings, leaves, device):
             return self.jitted(*arguments)
-        numerics = jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision
+        numerics = _CONFIG.jax_enable_x64, _CONFIG.jax_default_matmul_precision
         signature = settings, tree, tuple(map(jax.typeof, leaves)), device, numerics
         if signature not in self._programs:
             with self._finding:

@@ -5,7 +5,7 @@ from typing import Any
 from redjax.api.tasks import TASKS, Config
 from redjax.bench.cases import image_gigaflops
 from redjax.bench.measure import matrix_rate
-from redjax.hiding.evaluation import ROWS
+from redjax.hiding.training.attacks import ROWS
 from redjax.studies.plan import Cell
 
 # The share of the matrix rate that a network reaches, and the work for each 256 px image that is
@@ -34,7 +34,8 @@ def _gigaflops(cell: Cell, training: bool) -> float:
     scored: Any = cell.scored
     if config.task == "detect":
         return each * _images(scored, "test") * (1 + scored.stego.draws)
-    attacks = sum(len(strengths) for _, strengths in ROWS.values())
+    rows = [row for row in ROWS if {"all", row} & set(scored.scored_attacks)]
+    attacks = 2 + sum(len(ROWS[row][1]) for row in rows)
     return each * attacks * _images(scored, "test") / 3
 
 
