@@ -2,7 +2,8 @@
 
     python -m benchmarks.checks DATA [PART...] [--split test] [--tools PYTHON]
 
-The parts are `hidden`, `tools`, `ordinary`, `rewritten`, `chance`, `estimate`, `fuzz` and `growth`.
+The parts are `hidden`, `tools`, `ordinary`, `rewritten`, `chance`, `estimate`, `fuzz`, `growth`
+and `cost`, which alone runs a network.
 `tools` needs a Python with stegano, stepic, stego-lsb and stegpy. `rewritten` needs exiftool,
 ImageMagick, optipng, jpegtran and dcmtk. Thresholds were set with `--split train`.
 """
@@ -18,20 +19,25 @@ import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import PIL.Image
 
+import redjax
 from benchmarks import checks_fuzz
 from benchmarks import checks_places as places
 from redjax.cli.output import print_table
 from redjax.forensics import weighted_stego
+from redjax.forensics.checks import FRAME_CHECKS
 from redjax.forensics.findings import Frame
 from redjax.forensics.low_bits import messages
 from redjax.io import formats
 from redjax.io.files import find_images
 from redjax.io.image import Image
 from redjax.scanning.inspection import NETWORK, inspect
+from redjax.scanning.scanner import Scanner
+from redjax.scanning.sources import Sources
 from redjax.scanning.verdicts import listed
 
 SPLIT = ("clinical", "colour", "photos", "xray", "xray-bicubic", "xray-native")
@@ -296,13 +302,13 @@ def fuzz(options, _):
 
 def growth(*_):
     """Files that are as awkward as each walker allows."""
-    yield "file", *(f"{size} MB: {unit}" for size in (1, 4) for unit in ("s", "peak MB"))
+    yield "file", *(f"{size} MB: {unit}" for size in (0.25, 1) for unit in ("s", "peak MB"))
     pixels = np.zeros((8, 8), np.uint8)
     gif, dicom = places.ORDINARY["gif"](pixels), places.ORDINARY["dicom"](pixels)
     items = b"\xe1\x7f\1\x10SQ\0\0\xff\xff\xff\xff"
     files = {
         "random trailer": lambda size: places.png(pixels) + places.random_block(0, size),
-        "trailer of near signatures": lambda size: places.png(pixels) + b"MZPK" * (size // 4),
+        "trailer of near signatures": lambda size: places.png(pixels) + b"MZPE" * (size // 4),
         "base64 comment": lambda size: places.png(
             pixels, places.chunk(b"tEXt", b"a\0" + b"QUJD" * (size // 4))
         ),
@@ -320,9 +326,10 @@ def growth(*_):
         ),
         "empty DICOM items": lambda size: dicom + items + b"\xfe\xff\0\xe0\0\0\0\0" * (size // 8),
     }
+    checks_fuzz.check_unguarded(files["random trailer"](100))
     for name, make in files.items():
         row = [name]
-        for data in (make(10**6), make(4 * 10**6)):
+        for data in (make(250_000), make(1_000_000)):
             start = time.process_time()
             checks_fuzz.check_unguarded(data)
             row.append(f"{time.process_time() - start:.2f}")
@@ -333,10 +340,39 @@ def growth(*_):
         yield row
 
 
+def cost(options, _):
+    """Default scans, after loading the models, with and without the checks of bytes and low bits."""
+    yield "files", "count", "ms a file", "without", "added"
+    from redjax.api.scanning import load_detector
+
+    scanner = Scanner([load_detector(name, 0.01) for name in ("spatial", "jpeg")])
+    others = {name: check for name, check in FRAME_CHECKS.items() if name != "low_bits"}
+
+    def seconds(paths):
+        start = time.perf_counter()
+        collections.deque(scanner.scan(Sources(paths)), 0)
+        return time.perf_counter() - start
+
+    def seconds_without(paths):
+        no_regions = mock.patch("redjax.scanning.inspection.regions", lambda _: [])
+        with no_regions, mock.patch.dict(FRAME_CHECKS, others, clear=True):
+            return seconds(paths)
+
+    sets, total = ordinary_sets(options), np.zeros(3)
+    for name in ("xray", "colour", "photos", "clinical", "all four"):
+        if paths := sets.get(name, [])[:36]:
+            seconds(paths)
+            times = np.median([(seconds(paths), seconds_without(paths)) for _ in range(7)], 0)
+            total += (row := np.array([len(paths), *times]))
+        count, full, bare = row if paths else total
+        each = (f"{1000 * side / count:.2f}" for side in (full, bare))
+        yield name, int(count), *each, f"{full / bare - 1:.0%}"
+
+
 def main():
     parts = {
         part.__name__: part
-        for part in (hidden, tools, ordinary, rewritten, chance, estimate, fuzz, growth)
+        for part in (hidden, tools, ordinary, rewritten, chance, estimate, fuzz, growth, cost)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -350,6 +386,7 @@ def main():
     parser.add_argument("--cases", type=int, default=50_000, help="For `fuzz`.")
     parser.add_argument("--seed", type=int, default=0, help="For `fuzz`.")
     options = parser.parse_args()
+    redjax.tune_process()
     for name in options.parts:
         print(f"\n{name}")
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,6 @@
-"""Times `redjax scan` on 2,000 and on 20,000 mixed files, with a warm compile cache.
+"""Times `redjax scan` on many mixed files and on one long DICOM file, with a warm compile cache.
 
-    python -m benchmarks.scale DATA
+    python -m benchmarks.scale DATA [--counts 2000 20000]
 
 The files are X-rays as PNG, TIFF, JPEG and 8- and 12-bit DICOM, crops of many sizes, colour
 photographs, and files that are cut short. Two hundred are distinct, and the rest links to those.
@@ -8,6 +8,7 @@ photographs, and files that are cut short. Two hundred are distinct, and the res
 
 import argparse
 import collections
+import concurrent.futures
 import json
 import tempfile
 import time
@@ -16,12 +17,13 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
+from benchmarks.checks_places import data_set, dicom
 from benchmarks.timing import measured_python
 from redjax.cli.output import print_table
 from redjax.io.files import find_images
-from tests.files import dicom, save, save_dicom
+from redjax.io.formats import read
 
-DISTINCT, COUNTS = 200, (2_000, 20_000)
+DISTINCT, FRAMES = 200, 500
 
 
 def write_originals(data, folder):
@@ -31,6 +33,7 @@ def write_originals(data, folder):
         xray, photo = (np.array(PIL.Image.open(next(paths))) for paths in (xrays, photos))
         height, width = random.integers(100, 256, 2)
         path = folder / str(number)
+        path.mkdir(parents=True)
         for suffix, pixels in {
             "a.png": xray,
             "b.tif": xray,
@@ -40,15 +43,22 @@ def write_originals(data, folder):
             "f.png": photo[:height, :width],
             "g.jpg": photo,
         }.items():
-            save(path / suffix, pixels)
-        save_dicom(path / "h.dcm", dicom(xray[None], 8))
-        save_dicom(path / "i.dcm", dicom(xray[None] * np.uint16(16)))
+            PIL.Image.fromarray(pixels).save(path / suffix)
+        (path / "h.dcm").write_bytes(dicom(data_set(xray)))
+        (path / "i.dcm").write_bytes(dicom(data_set(xray * np.uint16(16), 12)))
         (path / "j.png").write_bytes((path / "a.png").read_bytes()[:999])
+
+
+def write_long_file(data, path):
+    """One CT slice of 512 px, over and over."""
+    image = read(next(find_images(data / "clinical/train")))
+    path.write_bytes(dicom(data_set(np.array([image.frames[0][..., 0]] * FRAMES), image.bits)))
+    return path
 
 
 def scan(folder):
     start = time.perf_counter()
-    lines, memory = measured_python("-m", "redjax", "scan", folder, "--json", statuses=(1, 2))
+    lines, memory = measured_python("-m", "redjax", "scan", folder, "--json", statuses=range(4))
     seconds = time.perf_counter() - start
     counts = collections.Counter(json.loads(line)["verdict"] for line in lines.splitlines())
     return counts.total(), f"{seconds:.1f}", f"{memory:.0f}", dict(counts)
@@ -57,18 +67,24 @@ def scan(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data, rows = parser.parse_args().data, [("files", "seconds", "peak MB", "verdicts")]
+    parser.add_argument("--counts", type=int, nargs="*", default=(2_000, 20_000))
+    options = parser.parse_args()
+    data, rows = options.data, [("files", "seconds", "peak MB", "verdicts")]
     with tempfile.TemporaryDirectory() as scratch:
         originals = Path(scratch, "originals")
         write_originals(data, originals)
         scan(originals)
-        for count in COUNTS:
+        for count in options.counts:
             folder = Path(scratch, str(count))
             for copy in range(count // DISTINCT):
                 (folder / str(copy)).mkdir(parents=True)
                 for number, path in enumerate(find_images(originals)):
                     (folder / f"{copy}/{number}{path.suffix}").hardlink_to(path)
             rows.append(scan(folder))
+        # Written by another process: Linux counts a parent's peak memory as its child's.
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            path = pool.submit(write_long_file, data, Path(scratch, "long.dcm")).result()
+        rows.append((f"{FRAMES} frames, {path.stat().st_size / 1e6:.0f} MB", *scan(path)[1:]))
     print_table(rows)
 
 

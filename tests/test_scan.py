@@ -165,17 +165,15 @@ def test_images_that_cannot_be_read_are_not_passed_over(tmp_path, cover):
 
 def test_a_text_in_a_photographs_first_rows_and_in_a_12_bit_file_is_found(tmp_path, cover):
     photo = samples.picture("astronaut.png", colour=True)
-    bits = np.unpackbits(np.frombuffer(b"Meet me by the old mill at nine. " * 60, np.uint8))
+    bits = np.unpackbits(np.frombuffer(b"Meet me by the old mill at nine. " * 60 + b"\0", np.uint8))
     photo.ravel()[: len(bits)] = photo.ravel()[: len(bits)] & 254 | bits
     save(tmp_path / "a.png", photo)
     deep = redjax.embed(cover.astype(np.uint16) + 2000, "lsbr", 0.4, bits=12)
     save_dicom(tmp_path / "b.dcm", dicom(deep[None]))
     first, second = redjax.scan(tmp_path)
     assert first["verdict"] == second["verdict"] == "stego"
-    text, share = first["findings"][:2]
-    assert (text["kind"], share["check"]) == ("text", "replaced_bits")
-    assert re.search(r"lowest bits in the top 1\d rows", share["detail"])
-    assert share["bytes"] == pytest.approx(1980, rel=0.25)
+    assert [(each["kind"], each["bytes"]) for each in first["findings"]] == [("text", 1980)]
+    assert second["findings"][0]["check"] == "replaced_bits"
 
 
 def test_a_rate_that_the_calibration_cannot_support_is_refused(cli, tmp_path, cover):

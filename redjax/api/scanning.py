@@ -28,7 +28,8 @@ PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | bytearray | memoryview
 
 
-def _detector(model: str | Path | Model, false_alarm: float) -> Detector:
+def load_detector(model: str | Path | Model, false_alarm: float) -> Detector:
+    """A model with its thresholds for this rate of false alarms, and its fingerprint."""
     loaded = model if isinstance(model, Model) else load(model)
     name = loaded.config.model.name if isinstance(model, Model) else Path(model).name
     if loaded.config.task != "detect":
@@ -87,7 +88,7 @@ def scan(
     inputs = _inputs(paths)
     table, page, folder = (Path(p).expanduser() if p else None for p in (csv, html, extract))
     written = [path for path in (table, page) if path]
-    detectors = [_detector(name, false_alarm) for name in ([model] if model else _GENERAL_MODELS)]
+    detectors = [load_detector(name, false_alarm) for name in ([model] if model else _GENERAL_MODELS)]
     scanner = Scanner(detectors, Extracts(folder, force) if folder else None)
     # What decides a row, and which files a scan that goes on may replace.
     places = (

@@ -3,9 +3,9 @@
 import collections
 
 from redjax.forensics.content import signatures
-from redjax.forensics.content.describe import describe, without_padding
+from redjax.forensics.content.describe import describe, is_message, without_padding
 from redjax.forensics.findings import Doubt, File, Finding, Outcomes
-from redjax.io.structure.layout import Region, is_padding
+from redjax.io.structure.layout import TRAILER, Region, is_padding
 
 # Some encoders leave a few bytes in a stream, and some editors a small chunk of their own. Shorter
 # pieces than this are flagged only if they are text or a file, or follow the whole image.
@@ -35,6 +35,10 @@ def _finding(region: Region, skipped: int, data: bytes) -> Finding:
     return Finding(f"{words} in {region.name}", kind, offset, len(data), data)
 
 
+def _is_telling(data: bytes) -> bool:
+    return is_message(data) or any(signatures.files_in(data))
+
+
 def check(file: File) -> Outcomes:
     small: dict[str, list[Region]] = collections.defaultdict(list)
     for region in file.regions:
@@ -42,10 +46,8 @@ def check(file: File) -> Outcomes:
             size = len(bytes(region.content).translate(None, _PADDING))
             if size < _SMALLEST_DOUBTED:
                 continue
-            finding = _finding(region, *_trimmed(region))
-            is_trailer = region.name == "the bytes after the image"
-            if size >= _SMALLEST or is_trailer or finding.kind != "data":
-                yield finding
+            if size >= _SMALLEST or region.name == TRAILER or _is_telling(bytes(region.content)):
+                yield _finding(region, *_trimmed(region))
             else:
                 small[region.name].append(region)
         elif region.role == "unread":

@@ -16,6 +16,10 @@ class Judgement(NamedTuple):
 def listed(inspection: Inspection) -> list[tuple[str, Finding]]:
     """Each finding with its check. Data that was seen comes first, and the network last."""
     found = [(check, each) for check, findings in inspection.findings.items() for each in findings]
+    # The estimate of replaced bits assumes random ones, and errs by up to half on a text. So it is
+    # left out where a message that was read explains it.
+    read = max((each.size or 0 for each in inspection.findings.get("low_bits", ())), default=-1)
+    found = [(c, each) for c, each in found if c != "replaced_bits" or (each.size or 0) > 2 * read]
     return sorted(found, key=lambda pair: (pair[0] == NETWORK, -pair[1].score))
 
 

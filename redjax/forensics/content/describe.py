@@ -4,7 +4,7 @@ from redjax.forensics.content import randomness, signatures, text
 from redjax.forensics.findings import Kind
 
 # Fewer characters than this are printable by chance too often: once in 2,000 times at eight.
-FEWEST_CHARACTERS = 8
+_FEWEST_CHARACTERS = 8
 # Data may start or end with a few bytes that look like padding, but hardly with this many.
 _LONG_PADDING = 8
 _SAMPLE = 1 << 16
@@ -19,6 +19,11 @@ def without_padding(data: bytes) -> tuple[int, bytes]:
     return len(data) - len(data.lstrip(before)), data.lstrip(before).rstrip(after)
 
 
+def is_message(data: bytes) -> bool:
+    """Whether `data` is text, of more characters than chance would give."""
+    return len(words := data.strip(b"\0")) >= _FEWEST_CHARACTERS and text.is_text(words)
+
+
 def describe(data: bytes) -> tuple[Kind, str]:
     """The kind of some data, and words for it that quote none of it."""
     if found := next(signatures.files_in(data, pictures=True), None):
@@ -26,7 +31,7 @@ def describe(data: bytes) -> tuple[Kind, str]:
         return found.signature.kind, f"{name} among other data" if found.start else name
     if known := signatures.format_name(data[:_SAMPLE]):
         return "data", f"a file ({known})"
-    if len(words := data.strip(b"\0")) >= FEWEST_CHARACTERS and text.is_text(words):
+    if is_message(data):
         return "text", "text"
     if 2 * randomness.random_bytes(data[:_SAMPLE]) > len(data[:_SAMPLE]):
         return "random", "random-looking data"

@@ -48,14 +48,24 @@ def _after(ending: bytes) -> Callable[[bytes, int], int | None]:
     return end
 
 
+def _dos_header(data: bytes, at: int) -> int:
+    return data.rfind(b"MZ", max(at - 1024, 0), at)
+
+
 class Signature(NamedTuple):
-    """A kind of file starts with `magic`, and goes on as the pattern `rest` says."""
+    """A kind of file has `magic`, and goes on as the pattern `rest` says.
+
+    Attributes:
+        end: Finds the file's end from its start, where the format allows.
+        start: Finds its start, or -1, if `magic` does not come first.
+    """
 
     name: str
     kind: Kind
     magic: bytes
     rest: bytes = b""
     end: Callable[[bytes, int], int | None] | None = None
+    start: Callable[[bytes, int], int] | None = None
 
 
 GZIP = Signature(
@@ -78,14 +88,10 @@ _SIGNATURES = [
         "a Zstandard stream", "archive", b"\x28\xb5\x2f\xfd", rb"[\0\x04\x20\x24\x60\x64\xa0\xa4]"
     ),
     Signature("a cabinet archive", "archive", b"MSCF\0\0\0\0"),
-    Signature("a tar archive", "archive", b"ustar", rb"(?:\x0000|  \0)"),
+    Signature("a tar archive", "archive", b"ustar", rb"(?:\x0000|  \0)", start=lambda _, at: max(at - 257, 0)),
     GZIP,
-    Signature(
-        "a Windows program",
-        "program",
-        b"MZ",
-        rb"(?:\x90\0\x03\0|.{62,1022}?PE\0\0[\x4c\x64\xc4][\x01\x86\xaa])",
-    ),
+    Signature("a Windows program", "program", b"MZ", rb"\x90\0\x03\0"),
+    Signature("a Windows program", "program", b"PE\0\0", rb"[\x4c\x64\xc4][\x01\x86\xaa]", start=_dos_header),
     Signature("an ELF program", "program", b"\x7fELF", rb"[\x01\x02]{2}\x01"),
     Signature("a Mach-O program", "program", b"\xcf\xfa\xed\xfe", _MACH_O),
     Signature("a Mach-O program", "program", b"\xce\xfa\xed\xfe", _MACH_O),
@@ -108,7 +114,7 @@ PICTURES = [
         "a JPEG picture",
         "picture",
         b"\xff\xd8\xff",
-        rb"(?:[\xe0\xe1]..(?:JFIF|Exif)|\xdb\0[\x43\x84]\0)",
+        rb"(?:[\xe0-\xef]..(?:JFIF|Exif|Adobe|ICC_)|\xdb\0[\x43\x84\xc5]\0|\xc0\0\x11|\xc4\x01\xa2)",
     ),
     Signature("a GIF picture", "picture", b"GIF8", rb"[79]a"),
 ]
@@ -116,8 +122,6 @@ _ALL = _SIGNATURES + PICTURES
 _HEADER = re.compile(b"|".join(b"(%s%s)" % (re.escape(s.magic), s.rest) for s in _ALL), re.S)
 _FIRST_PAIRS = np.zeros(1 << 16, bool)
 _FIRST_PAIRS[[int.from_bytes(each.magic[:2], "little") for each in _ALL]] = True
-# A tar archive's signature follows its first member's name and numbers.
-_TAR_OFFSET = 257
 
 
 class Found(NamedTuple):
@@ -148,7 +152,9 @@ def files_in(
         else:
             signature = bare_signature(data, at) if is_expected(at) else None
         if signature and (pictures or signature.kind != "picture"):
-            yield Found(signature, max(at - _TAR_OFFSET, 0) if signature.magic == b"ustar" else at)
+            start = signature.start(data, at) if signature.start else at
+            if start >= 0:
+                yield Found(signature, start)
 
 
 def bare_signature(data: bytes, at: int, least: int = STRONG) -> Signature | None:

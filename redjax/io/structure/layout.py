@@ -18,8 +18,8 @@ Span = tuple[int, int]
 # `unread` bytes could not be walked: the file is damaged, or nothing tells where its data ends.
 Role = Literal["picture", "text", "fields", "device", "padding", "unexplained", "unread"]
 
-# The names of regions that have checks of their own.
-PREAMBLE, PALETTE = "the DICOM preamble", "the palette"
+# The names of regions that checks treat in their own way.
+PREAMBLE, PALETTE, TRAILER = "the DICOM preamble", "the palette", "the bytes after the image"
 
 _NOT_PADDING = re.compile(rb"[^\x00\xff \r\n\t]")
 # Writers leave up to three bytes of anything where they align a part to a word.
@@ -28,6 +28,8 @@ _ALIGNMENT = 3
 _DEEPEST = 8
 # Metadata may expand by this much, and be visited twice. More is a bomb, or a loop of pointers.
 _SPARE_BYTES = 64 << 20
+# Each part counts as so many bytes, which bounds the memory for a file of countless tiny ones.
+PART_BYTES = 64
 
 
 class Region(NamedTuple):
@@ -66,10 +68,11 @@ class Layout:
         """Count bytes of work, so that time and memory stay in proportion to the file."""
         self._root._budget -= count
         if self._root._budget < 0:
-            raise ImageError("its parts overlap or expand past the limit")
+            raise ImageError("its parts overlap, multiply or expand past the limit")
 
     def picture(self, start: int, stop: int) -> None:
         """Claim bytes that hold pixels, or the headers that a decoder needs."""
+        self.spend(PART_BYTES)
         if self._picture and self._picture[-1][1] == start:
             start = self._picture.pop()[0]
         self._picture.append((start, min(stop, len(self.data))))
@@ -83,7 +86,7 @@ class Layout:
         if len(content):
             role = "padding" if role == "unexplained" and is_padding(content) else role
             self._regions.append(Region(start, stop, role, name, content, packed))
-            self.spend(0 if role == "unread" else len(content))
+            self.spend(0 if role == "unread" else len(content) + 4 * PART_BYTES)
 
     def joined(self, pieces: Sequence[Span]) -> bytes:
         return b"".join([self.view[start:stop] for start, stop in pieces])
@@ -138,7 +141,7 @@ class Layout:
                 elif len(pieces) == 1:
                     region = region._replace(start=first + region.start, stop=first + region.stop)
                 else:
-                    self.spend(64 * len(pieces))
+                    self.spend(PART_BYTES * len(pieces))
                     start = position(pieces, region.start)
                     stop = position(pieces, region.stop - 1) + 1
                     packed = region.packed or stop - start != region.stop - region.start

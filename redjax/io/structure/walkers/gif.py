@@ -3,7 +3,7 @@
 import struct
 
 from redjax.io.structure import streams
-from redjax.io.structure.layout import PALETTE, Layout, Span
+from redjax.io.structure.layout import PALETTE, PART_BYTES, Layout, Span
 from redjax.io.structure.walkers import exif
 
 _IMAGE, _EXTENSION, _END = b",!;"
@@ -13,10 +13,11 @@ _APPLICATIONS = (b"NETSCAPE", b"ANIMEXTS", b"ImageMag", b"MGK8BIM0", b"MGKIPTC0"
 _XMP_TRAILER = 258
 
 
-def _blocks(data: bytes, at: int) -> tuple[list[Span], int]:
+def _blocks(layout: Layout, at: int) -> tuple[list[Span], int]:
     """The contents of a chain of blocks, and where it ends."""
     pieces = []
-    while size := data[at]:
+    while size := layout.data[at]:
+        layout.spend(2 * PART_BYTES)
         pieces.append((at + 1, at + 1 + size))
         at += 1 + size
     return pieces, at + 1
@@ -53,13 +54,13 @@ def walk(layout: Layout) -> None:
     layout.add(13, at, "fields", PALETTE)
     while at < len(data) and data[at] in (_IMAGE, _EXTENSION):
         if data[at] == _EXTENSION:
-            pieces, stop = _blocks(data, at + 2)
+            pieces, stop = _blocks(layout, at + 2)
             _walk_extension(layout, data[at + 1], pieces, stop)
         else:
             width, height, flags = struct.unpack_from("<4xHHB", data, at + 1)
             start = at + 10 + _palette_bytes(flags)
             layout.add(at + 10, start, "fields", "a frame's palette")
-            pieces, stop = _blocks(data, start + 1)
+            pieces, stop = _blocks(layout, start + 1)
             if pieces:
                 streams.walk_lzw(layout, pieces, width * height, data[start], tiff=False)
         layout.picture(at, at := stop)
