@@ -88,7 +88,9 @@ def scan(
     inputs = _inputs(paths)
     table, page, folder = (Path(p).expanduser() if p else None for p in (csv, html, extract))
     written = [path for path in (table, page) if path]
-    detectors = [load_detector(name, false_alarm) for name in ([model] if model else _GENERAL_MODELS)]
+    detectors = [
+        load_detector(name, false_alarm) for name in ([model] if model else _GENERAL_MODELS)
+    ]
     scanner = Scanner(detectors, Extracts(folder, force) if folder else None)
     # What decides a row, and which files a scan that goes on may replace.
     places = (
