@@ -341,7 +341,7 @@ def growth(*_):
 
 
 def cost(options, _):
-    """Default scans, after loading the models, with and without the checks of bytes and low bits."""
+    """Default scans with and without the checks of bytes and low bits, after start-up."""
     yield "files", "count", "ms a file", "without", "added"
     from redjax.api.scanning import load_detector
 

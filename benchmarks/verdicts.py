@@ -13,6 +13,7 @@ from pathlib import Path
 import conseal
 import numpy as np
 import PIL.Image
+import PIL.ImageFilter
 
 import redjax
 from redjax.cli.output import print_table
@@ -39,6 +40,15 @@ def spatial_cases(data, scratch):
     for name in ("xray/test", "xray-bicubic/test", "xray-native/test", "xray-1024", "kodak"):
         yield f"{name}, clean", data / name
     xray, photos = data / "xray/test", data / "photos/test"
+
+    def windowed(cover, _):
+        return ((cover - 25.5) / 0.8).round().clip(0, 255).astype(np.uint8)
+
+    def sharpened(cover, _):
+        return np.array(PIL.Image.fromarray(cover).filter(PIL.ImageFilter.UnsharpMask(1, 100, 0)))
+
+    for change in (windowed, sharpened):
+        yield f"xray, clean and {change.__name__}", convert(xray, scratch / change.__name__, change)
 
     def by_conseal(cover, number):
         return conseal.suniward.simulate_single_channel(cover, 0.4, seed=number)
@@ -70,6 +80,10 @@ def jpeg_cases(data, scratch):
     yield "photos/test, clean", data / "photos/test"
     covers = convert(data / "xray/test", scratch / "jpeg", lambda x, _: x, ".jpg", quality=75)
     yield "xray at quality 75, clean", covers
+    first = convert(data / "xray/test", scratch / "90", lambda x, _: x, ".jpg", quality=90)
+    for name, source in {"xray at 90": first, "photos": data / "photos/test"}.items():
+        again = convert(source, scratch / f"{name} again", lambda x, _: x, ".jpg", quality=75)
+        yield f"{name}, clean and saved again at 75", again
     yield from embedded(covers, scratch, ("juniward", "uerd", "nsf5"))
 
 
@@ -84,7 +98,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for name in [options.only] if options.only else cases:
             folders = list(cases[name](options.data, Path(scratch)))
-            folders += [("formats, clean", options.data / "formats")] * (name == "jpeg")
+            others = ("formats", "cameras", "clinical/test") if name == "jpeg" else ()
+            folders += [(f"{other}, clean", options.data / other) for other in others]
             for label, folder in folders:
                 counts = collections.Counter(
                     r["verdict"] for r in redjax.scan(folder, options.only)

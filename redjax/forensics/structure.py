@@ -14,6 +14,8 @@ _SMALLEST = 32
 _SMALLEST_DOUBTED = 4
 # Data that is cut into pieces under `_SMALLEST` is flagged once they add up to this.
 _SMALLEST_TOTAL = 256
+# A zip reader looks so far from the end of a file for this signature.
+_ZIP_END, _ZIP_REACH = b"PK\5\6", 65_557
 _PADDING = b"\x00\xff \r\n\t"
 
 
@@ -39,7 +41,23 @@ def _is_telling(data: bytes) -> bool:
     return is_message(data) or any(signatures.files_in(data))
 
 
+def _zip_in_pixels(file: File) -> Outcomes:
+    """A file that also opens as a zip file, though every byte of that passes for picture."""
+    data = file.data
+    end = data.rfind(_ZIP_END, -_ZIP_REACH)
+    if end < 0 or (start := data.find(b"PK\3\4", 0, end)) < 0:
+        return
+    directory = end - int.from_bytes(data[end + 12 : end + 16], "little")
+    others = (r for r in file.regions if r.role != "picture" and r.start <= end < r.stop)
+    if data.startswith(b"PK\1\2", directory) and not any(b"PK" in bytes(r.content) for r in others):
+        archive = data[start : end + 22 + int.from_bytes(data[end + 20 : end + 22], "little")]
+        yield Finding(
+            "a zip archive in the place of pixels", "archive", start, len(archive), archive
+        )
+
+
 def check(file: File) -> Outcomes:
+    yield from _zip_in_pixels(file)
     small: dict[str, list[Region]] = collections.defaultdict(list)
     for region in file.regions:
         if region.role == "unexplained":

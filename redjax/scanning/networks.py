@@ -68,7 +68,8 @@ def choose(detectors: Sequence[Detector], image: Image) -> Detector | Doubt:
     if image.bits not in known["bits"]:
         depths = " or ".join(map(str, known["bits"]))
         advice = detector.advice if 8 <= image.bits <= 16 and not is_jpeg else _BY_HAND
-        return Doubt(f"it has {image.bits} bits, and the model knows {depths}. {advice}")
+        has = f"{image.bits} bit{'s' * (image.bits > 1)}"
+        return Doubt(f"it has {has}, and the model knows {depths}. {advice}")
     # Under half the side that it was calibrated on, a score rests on too few pixels.
     smallest = max(min(known["side"], TILE) // 2, detector.scorer.detector.smallest)
     if min(map(min, image.shapes)) < smallest:

@@ -167,3 +167,18 @@ def test_no_public_test_file_or_cameras_file_is_flagged():
     ]
     assert len(paths) > 100
     assert [path.name for path in paths if findings(path.read_bytes())] == []
+
+
+def test_a_zip_in_the_place_of_pixels_is_found(photo):
+    file = ORDINARY["dicom"](photo)
+    assert [found.data for found in findings(file[:5000] + ZIP + file[5000 + len(ZIP) :])] == [ZIP]
+
+
+def test_tables_and_frames_that_no_decoder_uses_are_found(photo):
+    tables = b"".join(b"\0" + RANDOM[at : at + 64] for at in range(0, 2048, 64))
+    assert "unused end of a segment" in findings(jpeg(photo, segment(0xDB, tables)))[0].detail
+    frames = [PIL.Image.fromarray(photo[::-1]), PIL.Image.fromarray(photo[:, ::-1])]
+    file = saved(photo, "PNG", save_all=True, append_images=frames)
+    fewer = file.replace(chunk(b"acTL", b"\0\0\0\3\0\0\0\0"), chunk(b"acTL", b"\0\0\0\2\0\0\0\0"))
+    assert is_ordinary(file)
+    assert findings(fewer)[0].size > len(file) / 4

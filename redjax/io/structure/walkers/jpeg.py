@@ -16,6 +16,8 @@ from redjax.io.structure.walkers import jpeg_metadata
 
 _QUANTISATION, _JPEG_LS = 0xDB, 0xF7
 _FRAMES = {*markers.FRAME_HEADERS, _JPEG_LS}
+# A decoder holds four quantisation tables and eight Huffman tables, of at most so many bytes.
+_ROOM = {_QUANTISATION: 4 * 129, markers.HUFFMAN_TABLES: 8 * 273}
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _ANY_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 _RESTART = re.compile(rb"\xff+[\xd0-\xd7]")
@@ -72,6 +74,7 @@ class _Scans:
         self._tables = np.zeros((8, codes.TABLE_SIZE), np.int32)
         self._history: dict[int, np.ndarray] = {}
         self._finished: set[int] = set()
+        self._room = dict(_ROOM)
         self.frame: markers.Frame | None = None
         self._start, self.interval = start, 0
 
@@ -92,6 +95,12 @@ class _Scans:
             at += 17 + count
         return at
 
+    def within_room(self, marker: int, size: int) -> int:
+        """How many of so many more bytes of tables the next scan could use."""
+        size = min(size, self._room[marker])
+        self._room[marker] -= size
+        return size
+
     def define_frame(self, marker: int, place: slice) -> int:
         """Return how many bytes of its body are the header."""
         if self.frame:
@@ -111,6 +120,7 @@ class _Scans:
 
     def walk(self, header: slice) -> int:
         """Claim the data that follows a scan's header, and return where the next segment starts."""
+        self._room = dict(_ROOM)
         if self.frame is None:
             raise ImageError("it has no frame header")
         if self.frame.marker > 0xC3:
@@ -253,9 +263,9 @@ def _read_segment(scans: _Scans, marker: int, place: slice, body: bytes) -> int:
     if marker in _FRAMES:
         return scans.define_frame(marker, place)
     if marker == markers.HUFFMAN_TABLES:
-        return scans.define_tables(body)
+        return scans.within_room(marker, scans.define_tables(body))
     if marker == _QUANTISATION:
-        return _quantisation_bytes(body)
+        return scans.within_room(marker, _quantisation_bytes(body))
     if marker == markers.RESTART_INTERVAL:
         scans.interval = int.from_bytes(body[:4])
         return 4

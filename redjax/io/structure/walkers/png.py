@@ -109,7 +109,7 @@ def _walk_text(layout: Layout, kind: bytes, start: int, stop: int) -> None:
 
 def walk(layout: Layout) -> None:
     data, at, kind, seen = layout.data, 8, b"", set()
-    header = data[16:29]
+    header, declared = data[16:29], 0
     # Each frame's width and height, and the pieces of its stream.
     frames: list[tuple[tuple[int, ...], list[Span]]] = [(struct.unpack_from(">II", header), [])]
     layout.picture(0, at)
@@ -121,14 +121,16 @@ def walk(layout: Layout) -> None:
         layout.picture(at, stop + 4)
         if kind == b"IDAT":
             frames[0][1].append((start, stop))
-        elif kind == b"fcTL" and b"acTL" in seen and length == 26:
+        elif kind == b"fcTL" and len(frames) <= declared and length == 26:
             frames.append((struct.unpack_from(">II", data, start + 4), []))
-        elif kind == b"fdAT" and len(frames) > 1 and length >= 4:
+        elif kind == b"fdAT" and 1 < len(frames) <= 1 + declared and length >= 4:
             frames[-1][1].append((start + 4, stop))
         elif kind in _FIXED and kind not in seen:
             name = f"the unused end of the {label(kind)} chunk"
             layout.add(start + _FIXED[kind], stop, "unexplained", name)
             seen.add(kind)
+            if kind == b"acTL":
+                declared = int.from_bytes(data[start : start + 4])
             if kind == b"PLTE":
                 layout.add(start, min(start + _FIXED[kind], stop), "fields", PALETTE)
         elif kind in _TEXT_STARTS:
