@@ -33,6 +33,7 @@ from redjax.stego.methods import EMBEDDERS
 # These skip the tuning of machine code, which takes most of the time and changes no kernel's role.
 _QUICKLY = "--xla_backend_optimization_level=0 --xla_gpu_disable_gpuasm_optimizations=true"
 _SIZE = 256
+_COLUMNS = "GPUs", "batch", "steps", "kernels", "turns", "sums", "chained", "buffer MB", "MB/image"
 
 
 class Case(NamedTuple):
@@ -110,23 +111,22 @@ def inspect(case, folder=None):
     """The case's figures for one GPU and one step, and its faults."""
     prepare = {"train": _training, "infer": _inference, "embed": _embedding}[case.mode]
     lowered, batch_size, steps = prepare(case)
-    compiled = lowered.compile()
+    try:
+        compiled = lowered.compile()
+    except jax.errors.JaxRuntimeError as error:
+        lines = str(error).splitlines()
+        origin = [line.strip() for line in lines if "/redjax/" in line][:3]
+        return {}, [f"it does not compile: {lines[0][:200]}", *origin]
     text = compiled.as_text()
     if folder:
         Path(folder, f"{case} {case.gpus}.txt".replace(" ", "-")).write_text(text)
     program = Program(text)
     work = program.work()
-    figures = {
-        "GPUs": case.gpus,
-        "batch": batch_size,
-        "steps": steps,
-        "kernels": work.kernels // steps,
-        "turns": work.turns // steps,
-        "sums": work.sums // steps,
-        "chained": work.chained_sums // steps,
-        "buffer MB": compiled.memory_analysis().temp_size_in_bytes / 1e6,
-        "MB/image": work.moved * case.gpus / steps / batch_size / 1e6,
-    }
+    counts = (count // steps for count in (work.kernels, work.turns, work.sums, work.chained_sums))
+    buffers = compiled.memory_analysis().temp_size_in_bytes / 1e6
+    moved = work.moved * case.gpus / steps / batch_size / 1e6
+    values = case.gpus, batch_size, steps, *counts, buffers, moved
+    figures = dict(zip(_COLUMNS, values, strict=True))
     beyond = [f"{name} is above {most}" for name, most in case.limits if figures[name] > most]
     return figures, sorted(set(program.faults())) + beyond
 
@@ -157,11 +157,10 @@ def main():
         check_batches()
     failures, context = 0, multiprocessing.get_context("spawn")
     print("\nIn bfloat16, for each GPU and step. Compiled, and not run.")
+    print("".join(f"{name:>10}" for name in _COLUMNS))
     with ProcessPoolExecutor(min(cores(), len(cases), 8), context) as pool:
         results = pool.map(functools.partial(inspect, folder=options.keep), cases)
         for case, (figures, faults) in zip(cases, results, strict=True):
-            if case is cases[0]:
-                print("".join(f"{name:>10}" for name in figures))
             print("".join(f"{value:10.0f}" for value in figures.values()), case, flush=True)
             for fault in faults:
                 print(f"    FAULT: {fault}")

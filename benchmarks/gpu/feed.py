@@ -42,7 +42,7 @@ def main():
     options = parser.parse_args()
     os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=str(DEVICES))
     redjax.tune_process(training=True)
-    for preset, folder in ("rednet_paper", options.grey), ("dra_paper_literal", options.colour):
+    for preset, folder in ("rednet_paper", options.grey), ("dra_paper", options.colour):
         print(f"{preset}: {rate(preset, folder, options.seconds):,.0f} images/s", flush=True)
 
 

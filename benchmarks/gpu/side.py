@@ -11,8 +11,6 @@ from redjax.bench.measure import median_seconds
 
 # Enough for cuDNN's search, and for the allocators to settle.
 _WARM_CALLS = 3
-# The preset whose network each twin mirrors.
-_PRESETS = {"rednet": "rednet", "dra_paper": "dra_paper_literal"}
 
 
 def redjax_call(name, mode, size, batch):
@@ -24,8 +22,7 @@ def redjax_call(name, mode, size, batch):
     from redjax.engine.mesh import data_mesh
     from redjax.engine.step import Stepper
 
-    settings = {"batch_size": batch, "crop": size, "precision": "bfloat16"}
-    config = sample_config(_PRESETS[name], settings)
+    config = sample_config(name, {"batch_size": batch, "crop": size, "precision": "bfloat16"})
     variables = random_variables(KINDS[config.task].variable_shapes(config))
     if mode == "infer":
         shapes = {"detect": [(batch, size, size, 1)], "hiding": [(batch // 2, size, size, 3)] * 2}
@@ -45,7 +42,7 @@ def redjax_call(name, mode, size, batch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=_PRESETS)
+    parser.add_argument("name", choices=["rednet", "dra_paper"])
     parser.add_argument("side", help="redjax, or one of torch_side's ways.")
     parser.add_argument("modes", nargs="+", choices=["train", "infer"])
     parser.add_argument("--size", type=int, required=True)
