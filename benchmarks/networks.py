@@ -1,77 +1,66 @@
-"""Times a redjax network and its PyTorch twin in turn, at 256 px, on a GPU if there is one.
+"""Times a redjax network and its peers in turn, each in a process of its own.
 
-    python -m benchmarks.networks [rednet|dra_paper|dra] [--rounds N] [--scan FOLDER]
+    python -m benchmarks.networks [rednet|dra_paper] [--size PX] [--batch-size N] [--modes ...]
+    python -m benchmarks.networks NAME --checkout FOLDER
 
-redjax's training step includes drawing the stego images; the twin is handed its batch. Hiding
-networks hide and then reveal, and dra's peer has HiNet's shape. With --scan, `redjax scan --model
-xray` on that folder is timed as a whole command, beside RED-Net's inference.
+The peer is the network's PyTorch twin, with channels last, the allocator settings that redjax
+gives itself, a fused optimiser and, for inference, batch norm folded in. With --checkout it is
+that other version of redjax. redjax's side is `redjax bench`: its training also cuts each batch and
+draws the stego images, and its inference starts from stored planes. The twin is handed its batch.
 """
 
 import argparse
 import collections
 import json
-import time
 
 from benchmarks.timing import TUNED_ALLOCATOR, python
 from redjax.cli.output import print_table
 
 WAYS = {
-    "eager": "PyTorch, eager float32",
-    "float32": "PyTorch, tuned float32",
-    "bfloat16": "PyTorch, tuned bfloat16",
-    "compiled": "PyTorch, tuned bfloat16, compiled",
-}
-# Each redjax network's twin, and the modes that are compared.
-PEERS = {
-    "rednet": ("rednet", ["train", "infer"]),
-    "dra_paper": ("dra_paper", ["train", "infer"]),
-    "dra": ("hinet", ["infer"]),
+    "float32": "PyTorch, float32",
+    "compiled32": "PyTorch, float32, compiled",
+    "bfloat16": "PyTorch, bfloat16",
+    "compiled": "PyTorch, bfloat16, compiled",
 }
 
 
-def scan_rate(folder):
-    start = time.perf_counter()
-    lines = python("-m", "redjax", "scan", folder, "--model=xray", "--json", statuses=(0, 1, 3))
-    return len(lines.splitlines()) / (time.perf_counter() - start)
+def sides(options):
+    """Each side's label, and its arguments to Python with their environment."""
+    shape = f"--size={options.size}", f"--batch-size={options.batch_size}"
+    only = [f"--mode={options.modes[0]}"] * (len(options.modes) == 1)
+    ours = ["-P", "-m", "redjax", "bench", options.name, "--json", *shape, *only]
+    yield "redjax", ours, {"PYTHONPATH": "."}
+    if options.checkout:
+        yield options.checkout, ours, {"PYTHONPATH": options.checkout}
+        return
+    for way in options.ways:
+        twin = ["-m", "benchmarks.torch_side", options.name, way, *options.modes, *shape]
+        yield WAYS[way], twin, TUNED_ALLOCATOR
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", nargs="?", default="rednet", choices=PEERS)
-    parser.add_argument("--rounds", type=int, default=2, help="Each side's best round counts.")
+    parser.add_argument("name", nargs="?", default="rednet")
+    parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--precision", default="float32", help="redjax's.")
+    parser.add_argument(
+        "--modes", nargs="+", choices=["train", "infer"], default=["train", "infer"]
+    )
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS), help="PyTorch's.")
-    parser.add_argument("--scan", metavar="FOLDER")
-    options = parser.parse_args()
-    twin, modes = PEERS[options.name]
-    batch = f"--batch-size={options.batch_size}"
-    ours = ["-m", "redjax", "bench", options.name, "--json", f"--precision={options.precision}"]
-    sides = {"redjax": ([*ours, batch, *["--mode=infer"] * (len(modes) == 1)], {})}
-    for way in options.ways:
-        command = ["-m", "benchmarks.torch_side", twin, way, *modes, batch]
-        sides[WAYS[way]] = command, {} if way == "eager" else TUNED_ALLOCATOR
-    rates = collections.defaultdict(float)
+    parser.add_argument("--checkout", metavar="FOLDER")
+    parser.add_argument("--rounds", type=int, default=1, help="Each side's best round counts.")
+    options, rates = parser.parse_args(), collections.defaultdict(dict)
     for _ in range(options.rounds):
-        for label, (command, environment) in sides.items():
+        for label, command, environment in sides(options):
             for record in map(json.loads, python(*command, environment=environment).splitlines()):
-                key = label, record["mode"]
-                rates[key] = max(rates[key], record["images_per_s"])
+                of_mode = rates[record["mode"]]
+                of_mode[label] = max(of_mode.get(label, 0), record["images_per_s"])
     rows = [
-        (
-            mode,
-            label,
-            f"{rates[label, mode]:.2f}",
-            f"{rates['redjax', mode] / rates[label, mode]:.2f}x",
-        )
-        for mode in modes
-        for label in sides
+        (mode, label, f"{rate:.2f}", f"{rates[mode]['redjax'] / rate:.2f}x")
+        for mode in options.modes
+        for label, rate in rates[mode].items()
     ]
     print_table([("mode", "side", "images/s", "redjax is"), *rows])
-    if options.scan:
-        rate = max(scan_rate(options.scan) for _ in range(options.rounds + 1))
-        peer = max(rates[label, "infer"] for label in WAYS.values())
-        print(f"redjax scan: {rate:.1f} files/s, {rate / peer:.2f}x PyTorch's fastest inference")
 
 
 if __name__ == "__main__":

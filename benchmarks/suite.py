@@ -1,10 +1,9 @@
-"""Times every feature through Python and through its command, beside its peer and its roofline.
+"""Times each feature through Python and through its command, and beside its peer if it has one.
 
     python -m benchmarks.suite [WORD...]
 
 With words, only the features whose names hold one of them. Each measurement has its own process.
-The peers are conseal, sealwatch, and tuned PyTorch (RED-Net, or HiNet's shape) in the faster of
-float32 and bfloat16. The roofline is the float32 matrix rate over a network's operations.
+The peers are conseal and sealwatch. The scans read files, and run every check.
 """
 
 import json
@@ -13,18 +12,15 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.suite_cases import CASES, commands, write_inputs
+from benchmarks.suite_cases import CASES, WITH_PEERS, commands, write_inputs
 from benchmarks.timing import measured_python, python
 from redjax.cli.output import print_table
 
-COLUMNS = "feature", "px", "batch", "images/s", "ns/px", "peer", "ratio", "roofline", "first call s"
-COLUMNS += "MB", "command s", "MB"
+COLUMNS = "feature", "px", "batch", "images/s", "ns/px", "against the peer", "MB", "command s", "MB"
 
 
 def time_command(case, folder, scratch):
-    """Seconds and peak memory with a warm compile cache, and the last output folder."""
+    """Seconds and peak memory with a warm compile cache."""
     for turn in ("cold", "warm"):
         start, memory = time.perf_counter(), 0
         for words in commands(case, folder, scratch / turn):
@@ -32,32 +28,18 @@ def time_command(case, folder, scratch):
     return [f"{time.perf_counter() - start:.1f}", f"{memory:.0f}"] if memory else ["-", "-"]
 
 
-def loop_rate(run, batch):
-    """Images per second of `redjax train` itself, from the median time between its logs."""
-    records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    steps, seconds = np.array([(r["step"], r["seconds"]) for r in records if "train/loss" in r]).T
-    return batch * np.median(np.diff(steps) / np.diff(seconds))
-
-
 def time_case(number, scratch):
     case, folder = CASES[number], scratch / "inputs"
     folder.mkdir()
     write_inputs(case, folder)
     output, memory = measured_python("-m", "benchmarks.suite_cases", "ours", number, folder)
-    ours = json.loads(output)
-    ways = ["float32"] + ["bfloat16"] * (case.feature not in ("embed", "srm", "dctr"))
-    peers = [python("-m", "benchmarks.suite_cases", way, number, folder) for way in ways]
-    rate, seconds = case.batch / ours["seconds"], min(json.loads(p)["seconds"] for p in peers)
-    row = [*case, f"{rate:.2f}", f"{1e9 / rate / case.size**2:.0f}", f"{case.batch / seconds:.2f}"]
-    row += [
-        f"{seconds / ours['seconds']:.2f}x",
-        f"{ours['roofline']:.1f}" if ours["roofline"] else "-",
-    ]
-    row += [f"{ours['first']:.1f}", f"{memory:.0f}", *time_command(case, folder, scratch)]
-    if case.feature == "train rednet":
-        share = loop_rate(scratch / "warm", case.batch) / rate
-        print(f"redjax train runs at {share:.0%} of the bare step's rate", flush=True)
-    return row
+    seconds, ratio = json.loads(output)["seconds"], "-"
+    if case.feature in WITH_PEERS:
+        theirs = json.loads(python("-m", "benchmarks.suite_cases", "theirs", number, folder))
+        ratio = f"{theirs['seconds'] / seconds:.0f}x"
+    rate = case.batch / seconds
+    figures = f"{rate:.2f}", f"{1e9 / rate / case.size**2:.0f}", ratio, f"{memory:.0f}"
+    return [*case, *figures, *time_command(case, folder, scratch)]
 
 
 def main():

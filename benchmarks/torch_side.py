@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from benchmarks import torch_dra_paper, torch_hinet, torch_rednet
+from benchmarks import torch_dra_paper, torch_rednet
 from benchmarks.timing import median_seconds
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -31,35 +31,29 @@ def dra_paper(size, batch):
     pictures = list(torch.randint(256, (2, batch // 2, 3, size, size)).float())
 
     def loss(outputs, inputs):
-        return sum(map(functional.mse_loss, outputs, inputs)) / 255**2
+        return functional.mse_loss(outputs[1], inputs[1]).log()
 
     return torch_dra_paper.PaperSystem(), pictures, loss
 
 
-def hinet(size, batch):
-    return torch_hinet.HiNet(), [torch.rand(batch // 2, 12, size // 2, size // 2)] * 2, None
-
-
-TWINS = {"rednet": rednet, "dra_paper": dra_paper, "hinet": hinet}
+TWINS = {"rednet": rednet, "dra_paper": dra_paper}
 
 
 def step(name, way, mode, size, batch):
     """A function that runs one batch, and returns when the device has finished."""
     model, inputs, loss = TWINS[name](size, batch)
     model, inputs = model.train(mode == "train").to(DEVICE), [x.to(DEVICE) for x in inputs]
-    tuned, half = way != "eager", way in ("bfloat16", "compiled")
-    torch.backends.cudnn.benchmark = tuned
-    if tuned and mode == "infer":
+    half, torch.backends.cudnn.benchmark = way in ("bfloat16", "compiled"), True
+    if mode == "infer":
         fold_batch_norm(model)
-    if tuned:
-        model = model.to(memory_format=torch.channels_last)
-        inputs = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
+    model = model.to(memory_format=torch.channels_last)
+    inputs = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
     if half and mode == "infer":
         model, inputs = model.bfloat16(), [x.bfloat16() for x in inputs]
     forward = model
-    if way == "compiled":
+    if way.startswith("compiled"):
         forward = torch.compile(model, options={"freezing": mode == "infer"})
-    optimizer = torch.optim.AdamW(model.parameters(), fused=tuned)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
     def run():
         if mode == "infer":
@@ -81,10 +75,11 @@ def main():
     parser.add_argument("name", choices=TWINS)
     parser.add_argument("way")
     parser.add_argument("modes", nargs="+")
+    parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--batch-size", type=int, default=8)
     options = parser.parse_args()
     for mode in options.modes:
-        run = step(options.name, options.way, mode, 256, options.batch_size)
+        run = step(options.name, options.way, mode, options.size, options.batch_size)
         seconds = median_seconds(run, training=mode == "train")
         print(json.dumps({"mode": mode, "images_per_s": options.batch_size / seconds}))
 

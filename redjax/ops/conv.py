@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -131,7 +132,7 @@ def fused_conv(
     if kernel.ndim == 4 and sum(array.shape[-1] for array in inputs.arrays) > kernel.shape[2]:
         _check(settings, inputs, weights)
         joined = weights.features(jnp.concatenate(inputs.arrays, -1), settings).array()
-        options = {"stride": settings.stride, "padded": settings.padded}
+        options: dict[str, Any] = {"stride": settings.stride, "padded": settings.padded}
         ways = (functools.partial(way, **options) for way in (_grouped_for_cpu, plain_conv))
         y, sums = _finish(settings, backend.for_each_platform(*ways, joined, kernel), skip, weights)
     else:

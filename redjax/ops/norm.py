@@ -42,7 +42,7 @@ def conv_norm(
     skip: Features | None = None,
 ) -> tuple[Features, Statistics]:
     """Convolve, normalise, add `skip`, and then apply the ReLU. Also gives the statistics used."""
-    added = skip and applied(skip).values
+    added = applied(skip).values if skip else None
     if norm.frozen:
         settings = Settings(stride, padded, slope=0.0 if relu else 1.0)
         y, _ = fused_conv(x, kernel, settings, *norm.gain_and_shift(norm.frozen), added)

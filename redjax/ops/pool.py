@@ -39,7 +39,8 @@ def average_pool(x: Features) -> Features:
     y = backend.apply(operation, None, x.values, x.extent)[0]
     if x.gain is not None and x.shift is not None:
         # The pool is linear, so these can wait until there are a quarter as many values.
-        shares = jnp.outer(*map(_share_inside, x.values.shape[1:3], x.size))[None, :, :, None]
+        rows, columns = map(_share_inside, x.values.shape[1:3], x.size)
+        shares = jnp.outer(rows, columns)[None, :, :, None]
         y = (y * per_channel(x.gain) + shares * per_channel(x.shift)).astype(y.dtype)
     return Features(y, extent=None if x.extent is None else (x.extent + 1) // 2)
 

@@ -115,11 +115,11 @@ def stem_layers(
     """Two 3x3 layers with ReLUs: `first` on a float32 image, and `second` in `dtype`."""
     if not train:
         return second(first(image, train=False).astype(dtype), train=False)
-    parts = first.parts(1, train), second.parts(first.features, train)
-    kernels, norms, recorders = zip(*parts, strict=True)
-    y, statistics = stem(image.array(), kernels, norms, first.padded, dtype)
-    for record, used in zip(recorders, statistics, strict=True):
-        record(used)
+    kernel1, norm1, record1 = first.parts(1, train)
+    kernel2, norm2, record2 = second.parts(first.features, train)
+    y, used = stem(image.array(), (kernel1, kernel2), (norm1, norm2), first.padded, dtype)
+    record1(used[0])
+    record2(used[1])
     return y
 
 

@@ -60,7 +60,8 @@ class Fitted(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         """It takes as many of the first features [N, C] as it was fitted to."""
-        kernel, bias = (self.get_variable("refit", name) for name in ("kernel", "bias"))
+        kernel: Array = self.get_variable("refit", "kernel")
+        bias: Array = self.get_variable("refit", "bias")
         return jnp.dot(x[:, : len(kernel)], kernel, precision="highest") + bias[None]
 
 

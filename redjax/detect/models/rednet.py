@@ -47,14 +47,15 @@ class Compression(nn.Module):
     def paths(self, x: Features, train: bool) -> tuple[Features, Features]:
         return average_pool(self.main(x, train)), self.shortcut(x, train=train)
 
-    def merge(self, main: Features, shortcut: Features, means: Array) -> Features:
+    def merge(self, paths: tuple[Features, ...], means: Array) -> Features:
         """`means` [N, C] are the main path's, over the whole image."""
+        main, shortcut = paths
         gates = per_channel(self.sidm(means)).astype(main.values.dtype) if self.gated else 1
         return main.holding(main.array() * gates + shortcut.array())
 
     def __call__(self, x: Features, train: bool) -> Features:
-        main, shortcut = self.paths(x, train)
-        return self.merge(main, shortcut, main.mean())
+        paths = self.paths(x, train)
+        return self.merge(paths, paths[0].mean())
 
 
 class REDNet(StagedNetwork):
@@ -119,9 +120,9 @@ class REDNet(StagedNetwork):
         if number == 0:
             x = self._extract(inputs[0], means, train)
         else:
-            x = self.compressions[number - 1].merge(*inputs, means)
+            x = self.compressions[number - 1].merge(inputs, means)
         return self.compressions[number].paths(x, train)
 
     def head(self, inputs: tuple[Features, ...], means: Array, train: bool) -> Array:
-        x = self.compressions[-1].merge(*inputs, means)
+        x = self.compressions[-1].merge(inputs, means)
         return self.classify(self.summarise(x, train).mean())

@@ -39,9 +39,14 @@ class UCNet(Network):
         table: Array | None = None,
     ) -> Array:
         def layer(
-            name: str, features: int, *shape: int, relu: bool = True, groups: int = 1
+            name: str,
+            features: int,
+            size: int = 3,
+            stride: int = 1,
+            relu: bool = True,
+            groups: int = 1,
         ) -> Callable[..., Features]:
-            module = ConvNorm(self.scaled(features), *shape, relu=relu, groups=groups, name=name)  # type: ignore[misc]
+            module = ConvNorm(self.scaled(features), size, stride, relu, groups=groups, name=name)
             return functools.partial(module, train=train)
 
         def pooling(name: str, x: Features, first: int, second: int) -> Features:

@@ -39,7 +39,7 @@ def _is_winograd(kernel: Array | None, settings: Settings) -> bool:
 
 
 def _run(call: Call, settings: Settings, work: _Product) -> dict[str, Array]:
-    """Return each part's `target_sums`, and if asked for its `source_sums` and `weight_gradient`."""
+    """Return each part's `target_sums`, and if asked its `source_sums` and `weight_gradient`."""
     kernel, sources, targets = work.kernel, len(work.sources), len(work.targets)
     tile = TILE if (winograd := _is_winograd(kernel, settings)) else 1
     positions = work.images * whole(work.grid[0], tile) * whole(work.grid[1], tile)
@@ -92,7 +92,7 @@ def forward(settings: Settings, inputs: Inputs, weights: Weights) -> tuple[Array
     sources: list[Fields] = []
     terms, margin, start = _input_terms(call, weights), settings.margin(side), 0
     for x in inputs.arrays:
-        own = terms | {"buffer": call.operand(x), "step": settings.stride}
+        own: Fields = terms | {"buffer": call.operand(x), "step": settings.stride}
         for down, across in [(0, 0)] if _is_winograd(kernel, settings) else np.ndindex(side, side):
             row = (down * side + across) * channels + start
             offsets = {"down": down - margin, "across": across - margin}

@@ -71,27 +71,34 @@ STREAM = _record("buffer image_size row_size")
 EXTENTS = _record("source_height source_width target_height target_width rows columns")
 
 # A plan for `Kernel.CONVOLUTION` or `STEM`.
-#   sources, targets, streams: Buffers of records, each with its count.
-#   lead: How many rows of the grid the prefetching runs ahead.
-#   weighted_targets: The targets from this one on have no weights, and their products are zero.
-#   weights: If absent, each target is its source, with only the elementwise work done.
-#   backward: The sources are cotangents, and the targets gradients.
-#   inputs, outputs, weight_count: The weights are [taps, inputs, outputs], and so many in all.
-#   block: How many positions of the grid are multiplied at once.
-#   grid_parts: The parts along the grid. The remaining factor of `parts` divides the targets.
-#   source_chunk, target_chunk: How many groups are multiplied at once.
-#   resident: All of a part's packed weights fit in its scratch space.
-#   streaming: The targets are too large for the cache, and are written past it.
-#   ..._at: Where each matrix starts in the scratch space. ..._plane: Its floats from plane to plane.
-#   floor: The least value of an input, after its gain and shift. slope: Of the outputs below zero.
-CONVOLUTION = _record(
-    _HEADER
-    + "extents sources source_count targets target_count streams stream_count lead weighted_targets "
-    "weights weight_gradient source_sums target_sums "
-    "backward winograd images inputs outputs weight_count block grid_parts source_chunk target_chunk resident streaming "
-    "terms_at spare_at window_at source_at target_at input_at packed_at gradient_at source_plane target_plane weight_plane",
-    "floor slope",
-)
+_CONVOLUTION = [
+    # Buffers of records, each with its count.
+    "extents sources source_count targets target_count streams stream_count",
+    # How many rows of the grid the prefetching runs ahead.
+    "lead",
+    # The buffer [taps, inputs, outputs], and its size. If it is absent, each target is its source
+    # with only the elementwise work done.
+    "weights inputs outputs weight_count",
+    # The targets from this one on have no weights, and their products are zero.
+    "weighted_targets",
+    # Results with a row for each part. The first and the last may be absent.
+    "weight_gradient target_sums source_sums",
+    # Whether the sources are cotangents, and the targets gradients; whether a position is a tile.
+    "backward winograd images",
+    # The parts along the grid. The remaining factor of `parts` divides the targets.
+    "grid_parts",
+    # How many positions, groups of sources and groups of targets are multiplied at once.
+    "block source_chunk target_chunk",
+    # Whether all the packed weights fit in the scratch space.
+    "resident",
+    # Whether the targets are too large for the cache, and are written past it.
+    "streaming",
+    # Where each thing starts in the scratch space, and a matrix's floats from plane to plane.
+    "terms_at spare_at window_at source_at target_at input_at packed_at gradient_at",
+    "source_plane target_plane weight_plane",
+]
+# The floats: the least value of an input after its gain and shift, and the outputs' slope below 0.
+CONVOLUTION = _record(_HEADER + " ".join(_CONVOLUTION), "floor slope")
 
 # A plan for `Kernel.POOL` or `POOL_GRADIENT`, between the buffers `large`
 # [images, height, width, channels] and `small`, which is half as high and wide.

@@ -14,7 +14,7 @@ from redjax.ops.cpu.records import GROUP, TERMS, Kernel
 
 # With more, groups of 16 channels waste less than taking the channels apart costs.
 _MOST_CHANNELS = 4
-# The floats of output to take at a time. Many channels wait on memory, and prefetch in small bursts.
+# The floats of output to take at a time. With more, prefetching comes in bursts that are dropped.
 _BLOCK_SIZE = 2048
 
 

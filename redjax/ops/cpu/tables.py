@@ -19,7 +19,7 @@ _STREAMED = 3 << 20
 def groups(
     shape: tuple[int, ...], weight: int = 0, weight_step: int = 0, **fields: Any
 ) -> Iterator[Fields]:
-    """An array's `records.CHANNELS`. `weight` is its first channel's, and grows by `weight_step`."""
+    """An array's `records.CHANNELS`. `weight` grows by `weight_step` with each channel."""
     _, height, width, channels = shape
     array = {
         "height": height,

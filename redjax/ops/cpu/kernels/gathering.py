@@ -70,7 +70,7 @@ def gather(
     of_targets: bool,
     sums: Pointer,
 ) -> None:
-    """Fill the sources' matrix, and backward add up each; or fill the targets' with their inputs."""
+    """Fill the sources' matrix, adding a cotangent to `sums`; or that of the targets' inputs."""
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
     if of_targets:
         table, extent = buffers[plan.targets], (extents.target_height, extents.target_width)

@@ -3,6 +3,8 @@
 The offsets, in words of 8 bytes, are those of jaxlib/include/xla/ffi/api/c_api.h.
 """
 
+from typing import Any
+
 from llvmlite import ir
 from numba import types
 
@@ -25,9 +27,9 @@ from redjax.ops.cpu.kernels.pointers import (
 from redjax.ops.cpu.records import Kernel, Shared
 
 _header_at = records_at(records.HEADER)
-_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
-_free = types.ExternalFunction("free", types.void(types.int64))
-_yield = types.ExternalFunction("sched_yield", types.int32())
+_malloc: Any = types.ExternalFunction("malloc", types.int64(types.int64))
+_free: Any = types.ExternalFunction("free", types.void(types.int64))
+_yield: Any = types.ExternalFunction("sched_yield", types.int32())
 _room_for_a_request = on_stack(16)
 
 # In a call frame; in its lists of arguments and of results; in a buffer; in the API's table.

@@ -15,7 +15,11 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 Pointer = Any
 Record = Any
 
-_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 compiled: Callable[[Callable], Any] = numba.njit(**_OPTIONS)
 inlined: Callable[[Callable], Any] = numba.njit(forceinline=True, **_OPTIONS)
 

@@ -33,7 +33,7 @@ _UNROLL = 2
 
 
 def _block_product(groups: int, transposed: bool) -> Any:
-    """A kernel's function for `_SUMS / groups` rows, and so many groups of columns, of `multiply`."""
+    """A kernel's function for one block of `multiply`: `_SUMS / groups` rows of so many groups."""
     rows = _SUMS // groups
     lines = max(rows * _UNROLL // GROUP, 1)  # To prefetch in each turn.
     cells = list(itertools.product(range(rows), range(groups)))
@@ -130,8 +130,8 @@ def multiply(
 ) -> None:
     """Set c, of `rows` and `groups`, to the product of a (or its transpose) and b; or add that.
 
-    `depth` counts the columns of a or, if it is `transposed`, its rows. Rows of c are computed up to
-    the next multiple of 16. Memory is idle meanwhile, so it is asked for what `cursors` point to.
+    `depth` counts the columns of a or, if it is `transposed`, its rows. Rows of c are computed up
+    to the next multiple of 16. Memory is idle meanwhile, so what `cursors` point to is fetched.
     """
     group = 0
     while group < groups:
