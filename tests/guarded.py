@@ -35,7 +35,7 @@ class Guarded:
 def call(lanes, at_end, kinds, *operands):
     """The results of one call on one thread. What a kernel does not write is NaN."""
     given = [Guarded(np.asarray(operand), at_end) for operand in operands]
-    given[0].array[records.HEADER.names.index("workers")] = 1
+    given[0].array.view(np.int64)[records.HEADER.names.index("workers")] = 1
     before = [buffer.array.copy() for buffer in given]
     results = [Guarded(np.full(kind.shape, np.nan, kind.dtype), at_end) for kind in kinds]
     frame, alive = np.zeros(records.FRAME_SIZE // 8, np.int64), []

@@ -145,10 +145,8 @@ def applied(x: Features, skip: Array | None = None) -> Features:
     """`x.array() + skip`, in one pass whose gradient also takes one."""
     if x.gain is None and not x.relu and skip is None:
         return x
-    inputs, weights = (
-        Inputs((x.values,), skip),
-        Weights(None, None, None, x.gain, x.shift, x.extent),
-    )
+    inputs = Inputs((x.values,), skip)
+    weights = Weights(None, None, None, x.gain, x.shift, x.extent)
     return x.holding(_apply(Settings(input_relu=x.relu), inputs, weights)[0])
 
 

@@ -90,7 +90,7 @@ class Call:
             )
 
         values = [tuple(field(row.get(name, ABSENT)) for name in dtype.names or ()) for row in rows]
-        return np.array(values or [(ABSENT,) * (dtype.itemsize // 4)], dtype).view(np.int32)
+        return np.array(values or [(ABSENT,) * len(dtype.names or ())], dtype).view(np.int32)
 
     def run(
         self, kernel: Kernel, parts: int, scratch_size: int, dtype: np.dtype, plan: Fields

@@ -113,27 +113,23 @@ def _transposed(
     """
     call, y, stride, kernel = Call(), outputs[0], settings.stride, weights.kernel
     side, _, channels, count = weights.shape(inputs)
-    winograd, margin, reach = (
-        _is_winograd(kernel, settings),
-        settings.margin(side),
-        whole(side, stride),
-    )
+    winograd = _is_winograd(kernel, settings)
+    margin = settings.margin(side)
+    reach = whole(side, stride)
     span, shift = side if reach == 1 else reach * stride, 0 if winograd else margin
     if kernel is not None:
         kernel = jnp.pad(kernel, ((0, span - side), (0, span - side), (0, 0), (0, 0)))
     sources: list[Fields] = []
     targets: list[Fields] = []
-    cotangent = tables.cotangent(call, settings, *outputs)
+    cotangent: Fields = tables.cotangent(call, settings, *outputs)
     for down, across in [(2 - margin,) * 2] if winograd else np.ndindex(reach, reach):
         tap = 0 if winograd else stride * (down * span + across) * channels * count
         sources += tables.groups(y.shape, tap, 1, **cotangent, down=-down, across=-across)
-    terms, gradients, start = (
-        _input_terms(call, weights),
-        [call.result(*x.shape) for x in inputs.arrays],
-        0,
-    )
+    terms = _input_terms(call, weights)
+    gradients = [call.result(*x.shape) for x in inputs.arrays]
+    start = 0
     for x, gradient in zip(inputs.arrays, gradients, strict=True):
-        own = terms | {"buffer": gradient, "partner": call.operand(x), "step": stride}
+        own: Fields = terms | {"buffer": gradient, "partner": call.operand(x), "step": stride}
         for down, across in np.ndindex(stride, stride):
             row = (down * span + across) * channels + start
             weight = (row * count, count) if max(down, across) < span else (ABSENT, 0)

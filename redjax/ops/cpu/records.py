@@ -42,8 +42,8 @@ class Shared(enum.IntEnum):
     FRAME_SIZE = 3  # The bytes in XLA's call frame, once the handler is registered.
 
 
-def _record(integers: str, floats: str = "") -> np.dtype:
-    kinds = ((integers, np.int32), (floats, np.float32))
+def _record(integers: str, floats: str = "", integer: type = np.int64) -> np.dtype:
+    kinds = ((integers, integer), (floats, np.float64))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
 
@@ -68,7 +68,10 @@ CHANNELS = _record(
 STREAM = _record("buffer image_size row_size")
 
 # The part of the arrays that holds real pixels, and the grid of tiles or pixels to compute.
-EXTENTS = _record("source_height source_width target_height target_width rows columns")
+# A program may compute it as it runs, and so it has JAX's own integers.
+EXTENTS = _record(
+    "source_height source_width target_height target_width rows columns", integer=np.int32
+)
 
 # A plan for `Kernel.CONVOLUTION` or `STEM`.
 _CONVOLUTION = [

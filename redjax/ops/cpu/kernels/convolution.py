@@ -38,7 +38,7 @@ def _move_weights(
 ) -> None:
     """Pack the weights between some groups, or else unpack their gradient."""
     weights, staging = floats_at(buffers[plan.weights]), scratch + plan.window_at
-    plane = plan.weight_plane + 0
+    plane = plan.weight_plane
     for s in range(sources[1] - sources[0]):
         source = channels_at(buffers[plan.sources], sources[0] + s)
         for t in range(targets[1] - targets[0]):
@@ -63,11 +63,9 @@ def _multiply_planes(
     first_block: bool,
 ) -> None:
     """The products of a block of `count` positions, for some of the sources."""
-    rows, depth, cursors = (
-        plan.block * GROUP,
-        sources[1] - sources[0],
-        words_at(address_of(scratch)),
-    )
+    rows = plan.block * GROUP
+    depth = sources[1] - sources[0]
+    cursors = words_at(address_of(scratch))
     # The last source may have fewer channels than a group.
     columns = (depth - 1) * GROUP + channels_at(buffers[plan.sources], sources[1] - 1).count
     for p in range(PLANES if plan.winograd else 1):

@@ -66,7 +66,7 @@ def set_terms(terms: Pointer, gain: float, floor: float, slope: float) -> None:
 def load_terms(
     buffers: Pointer, plan: Record, group: Record, is_cotangent: bool, terms: Pointer
 ) -> None:
-    set_terms(terms, 0.0 if is_cotangent else 1.0, plan.floor + 0.0, plan.slope + 0.0)
+    set_terms(terms, 0.0 if is_cotangent else 1.0, plan.floor, plan.slope)
     if group.gain != ABSENT:
         store(terms, load_first(floats_at(buffers[group.gain]) + group.first, group.count))
     if group.shift != ABSENT:

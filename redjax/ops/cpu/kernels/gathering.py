@@ -33,16 +33,12 @@ def _terms(plan: Record, scratch: Pointer, number: int, of_target: bool) -> Poin
 def prepare_terms(buffers: Pointer, plan: Record, scratch: Pointer, targets: Span) -> None:
     set_terms(_terms(plan, scratch, -1, False), 1.0, -np.inf, 1.0)
     for number in range(plan.source_count):
-        group, terms = (
-            channels_at(buffers[plan.sources], number),
-            _terms(plan, scratch, number, False),
-        )
+        group = channels_at(buffers[plan.sources], number)
+        terms = _terms(plan, scratch, number, False)
         load_terms(buffers, plan, group, plan.backward != 0, terms)
     for number in range(targets[0], targets[1]):
-        group, terms = (
-            channels_at(buffers[plan.targets], number),
-            _terms(plan, scratch, number, True),
-        )
+        group = channels_at(buffers[plan.targets], number)
+        terms = _terms(plan, scratch, number, True)
         load_terms(buffers, plan, group, False, terms)
 
 
@@ -74,10 +70,10 @@ def gather(
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
     if of_targets:
         table, extent = buffers[plan.targets], (extents.target_height, extents.target_width)
-        matrix, plane, side = scratch + plan.input_at, plan.target_plane + 0, TILE
+        matrix, plane, side = scratch + plan.input_at, plan.target_plane, TILE
     else:
         table, extent = buffers[plan.sources], (extents.source_height, extents.source_width)
-        matrix, plane, side = scratch + plan.source_at, plan.source_plane + 0, WINDOW
+        matrix, plane, side = scratch + plan.source_at, plan.source_plane, WINDOW
     is_cotangent = plan.backward != 0 and not of_targets
     summed, nothing = is_cotangent and plan.source_sums != ABSENT, _terms(plan, scratch, -1, False)
     position = positions[0]
@@ -93,24 +89,19 @@ def gather(
                     add_up(total, out, count)
                 continue
             own, partner = arrays(buffers, group)
+            down, across = group.width * group.channels, group.channels
             for tile in range(count):
                 y, x, planes = TILE * row, TILE * (column + tile), out + tile * GROUP
-                if _is_inside(group, y + group.down, x + group.across, side, extent):
+                direct = _is_inside(group, y + group.down, x + group.across, side, extent)
+                if direct:
                     at = offset(group, image, y + group.down, x + group.across)
-                    pixels, others = (partner if of_targets else own) + at, partner + at
-                    down, across, factors, direct = (
-                        group.width * group.channels,
-                        group.channels + 0,
-                        terms,
-                        True,
-                    )
+                    pixels = (partner if of_targets else own) + at
+                    square = pixels, partner + at, planes, terms, total, down, across, plane
                 else:
                     read_window(*how, (image, y, x), (side, side), extent, window)
                     for line in range(1, 1 + TILE if summed else 1):
                         add_up(total, window + (line * WINDOW + 1) * GROUP, TILE)
-                    pixels = others = window
-                    down, across, factors, direct = side * GROUP, GROUP, nothing, False
-                square = pixels, others, planes, factors, total, down, across, plane
+                    square = window, window, planes, nothing, total, side * GROUP, GROUP, plane
                 if of_targets:
                     tiles.transform_tile(*square)
                 elif is_cotangent and direct:
@@ -126,19 +117,15 @@ def scatter(
 ) -> None:
     """Write the products to the targets."""
     extents, window = extents_at(buffers[plan.extents], 0), scratch + plan.window_at
-    extent, nothing = (
-        (extents.target_height, extents.target_width),
-        _terms(plan, scratch, -1, False),
-    )
-    matrix, plane = scratch + plan.target_at, plan.target_plane + 0
+    extent = (extents.target_height, extents.target_width)
+    nothing = _terms(plan, scratch, -1, False)
+    matrix, plane = scratch + plan.target_at, plan.target_plane
     position = positions[0]
     while position < positions[1]:
         image, row, column, count = _run(plan, extents, position, positions[1])
         for number in range(groups[0], groups[1]):
-            group, terms = (
-                channels_at(buffers[plan.targets], number),
-                _terms(plan, scratch, number, True),
-            )
+            group = channels_at(buffers[plan.targets], number)
+            terms = _terms(plan, scratch, number, True)
             products = (
                 matrix + ((number - groups[0]) * plan.block + position - positions[0]) * GROUP
             )
@@ -147,6 +134,7 @@ def scatter(
                 write_window(*how, (image, row, column), (1, count), extent, products, total)
                 continue
             (own, partner), streamed = arrays(buffers, group), is_streamed(buffers, plan, group)
+            down, across = group.width * group.channels, group.channels
             for tile in range(count):
                 y, x, planes = TILE * row, TILE * (column + tile), products + tile * GROUP
                 if not _is_inside(group, y, x, TILE, extent):
@@ -156,17 +144,8 @@ def scatter(
                     )
                     write_window(*how, (image, y, x), (TILE, TILE), extent, window, total)
                     continue
-                at, down = offset(group, image, y, x), group.width * group.channels
-                square = (
-                    own + at,
-                    partner + at,
-                    planes,
-                    terms,
-                    total,
-                    down,
-                    group.channels + 0,
-                    plane,
-                )
+                at = offset(group, image, y, x)
+                square = own + at, partner + at, planes, terms, total, down, across, plane
                 if plan.backward and streamed:
                     tiles.stream_gradient(*square)
                 elif plan.backward:

@@ -63,30 +63,26 @@ def _block_product(groups: int, transposed: bool) -> Any:
                 term = builder.fmul(factor, rights[group], flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
-        with cgutils.for_range_slice(builder, word(0), depth, word(1 if transposed else GROUP)) as (
-            start,
-            turn,
-        ):
+        def add_group(start: ir.Value, number: ir.Value) -> None:
+            left, right = at(a, a_group, number), at(b, GROUP, start)
+            rest = builder.sub(depth, start)
+            is_last = builder.icmp_signed("<=", rest, word(GROUP))
+            # The first step needs a line of each row at once, so those are fetched in advance.
+            coming = builder.select(is_last, at(a, GROUP, rows), at(left, a_group))
+            stop = builder.select(is_last, rest, word(GROUP))
+            with cgutils.for_range_slice(builder, word(0), stop, word(_UNROLL)) as (first, turn):
+                for line in range(lines):
+                    emit_prefetch(builder, at(at(coming, GROUP * lines, turn), GROUP, line), 1)
+                for step in range(_UNROLL):
+                    column = builder.add(first, word(step))
+                    add_terms(at(left, column), at(right, GROUP, column))
+
+        step = word(1 if transposed else GROUP)
+        with cgutils.for_range_slice(builder, word(0), depth, step) as (start, number):
             if transposed:
                 add_terms(at(a, GROUP, start), at(b, GROUP, start))
             else:
-                left, right, rest = (
-                    at(a, a_group, turn),
-                    at(b, GROUP, start),
-                    builder.sub(depth, start),
-                )
-                is_last = builder.icmp_signed("<=", rest, word(GROUP))
-                # The first step needs a line of each row at once, so those are fetched in advance.
-                coming = builder.select(is_last, at(a, GROUP, rows), at(left, a_group))
-                stop = builder.select(is_last, rest, word(GROUP))
-                with cgutils.for_range_slice(builder, word(0), stop, word(_UNROLL)) as (first, n):
-                    for line in range(lines):
-                        emit_prefetch(
-                            builder, at(at(coming, GROUP * lines, n), GROUP, line), level=1
-                        )
-                    for step in range(_UNROLL):
-                        column = builder.add(first, word(step))
-                        add_terms(at(left, column), at(right, GROUP, column))
+                add_group(start, number)
         for total, place in zip(sums, places, strict=True):
             emit_store(builder, place, builder.load(total))
 

@@ -51,11 +51,9 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer) -> None:
     plan = plan_at(buffers[0], 0)
     extents, cursors = extents_at(buffers[plan.extents], 0), words_at(address_of(scratch))
     extent, taps, groups = (extents.rows, extents.columns), plan.source_count, plan.target_count
-    patches, matrix, terms = (
-        scratch + plan.source_at,
-        scratch + plan.target_at,
-        scratch + plan.terms_at,
-    )
+    patches = scratch + plan.source_at
+    matrix = scratch + plan.target_at
+    terms = scratch + plan.terms_at
     packed, pitch, rows = scratch + plan.packed_at, plan.source_chunk * GROUP, plan.block * GROUP
     sums = floats_at(buffers[plan.target_sums]) + part * groups * 2 * GROUP
     clear(sums, 2 * groups)

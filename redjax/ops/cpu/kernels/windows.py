@@ -97,7 +97,7 @@ def read_window(
     """
     own, partner = arrays(buffers, group)
     factors, array = _load_terms(terms), partner if of_partner else own
-    step, count, stride = group.step, group.count + 0, group.step * group.channels
+    step, count, stride = group.step, group.count, group.step * group.channels
     top, left = place[1] * step + group.down, place[2] * step + group.across
     start, stop = _inside(left, step, shape[1], extent[1])
     for row in range(shape[0]):
@@ -136,7 +136,7 @@ def write_window(
     input's shift and of its gain.
     """
     (target, partner), factors = arrays(buffers, group), _load_terms(terms)
-    step, count, stride = group.step, group.count + 0, group.step * group.channels
+    step, count, stride = group.step, group.count, group.step * group.channels
     top, left = place[1] * step + group.down, place[2] * step + group.across
     start, stop = _inside(left, step, shape[1], extent[1])
     streaming, has_partner = is_streamed(buffers, plan, group), group.partner != ABSENT
