@@ -67,8 +67,8 @@ def test_a_score_does_not_depend_on_its_company(trained, tiles, camera):
     assert scores([twin])[0] > alone + 1
     batched = trained.scorer()
     batched.batch = 3
-    together = prefetch(lambda tile: batched.plane_scores([Plane(tile)])[0], tiles[:8], workers=8)
-    np.testing.assert_allclose(list(together), scores(tiles[:8]), atol=1e-4)
+    in_threes = batched.plane_scores([Plane(tile) for tile in tiles[:8]])
+    np.testing.assert_allclose(in_threes, scores(tiles[:8]), atol=1e-4)
 
 
 def test_tiles_of_several_threads_gather_while_the_device_is_busy():
@@ -83,11 +83,11 @@ def test_tiles_of_several_threads_gather_while_the_device_is_busy():
         calls.append(len(rows))
         return np.array(rows) * 2
 
-    outputs = prefetch(lambda n: batching.run_batched(run, [(n,)], 8, "key"), range(9), workers=9)
+    outputs = prefetch(lambda n: batching.run_together(run, [(n,)], 8, "key"), range(9), workers=9)
     assert np.ravel(list(outputs)).tolist() == list(range(0, 18, 2))
     assert calls == [8, 8]
     with pytest.raises(ZeroDivisionError):
-        batching.run_batched(lambda rows: 1 / 0, [(1,), (2,), (3,)], 2, "key")
+        batching.run_together(lambda rows: 1 / 0, [(1,), (2,), (3,)], 2, "key")
 
 
 def test_an_exported_model_scores_like_its_run(trained, covers, tmp_path, cli):

@@ -10,9 +10,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from redjax.core.parallel import prefetch
 from redjax.data.planes import Plane
-from redjax.detect.inference.batching import Row, run_batched
+from redjax.detect.inference.batching import Row, run_alone, run_together
 from redjax.ops import dct
 from redjax.ops.programs import current_device
 
@@ -24,8 +23,8 @@ _SIDES = (32, 64, 128, 160, TILE)
 _BORDER = 24
 # Tiles in one call on an accelerator: the paper's batch, which any card holds.
 _ACCELERATOR_BATCH = 16
-# Calls in flight on a CPU. The third keeps two cores busy while Python prepares the next.
-_CPU_CALLS = 3
+# On a CPU, calling costs as much as scoring one tile of this side, so several share a call.
+_SMALL_SIDE, _SMALL_TILES = 64, 4
 
 
 @functools.lru_cache(maxsize=64)
@@ -57,9 +56,11 @@ def network_input(values: Array, table: Array | None) -> Array:
     return pixels[..., None]
 
 
-def tiles_at_once(device: Any) -> int:
+def tiles_at_once(device: Any, side: int = TILE) -> int:
     """A CPU is fastest when one tile's activations stay in its cache, and a GPU when it is full."""
-    return 1 if device.platform == "cpu" else _ACCELERATOR_BATCH
+    if device.platform != "cpu":
+        return _ACCELERATOR_BATCH
+    return _SMALL_TILES if side <= _SMALL_SIDE else 1
 
 
 def over_tiles(
@@ -78,11 +79,10 @@ def over_tiles(
         constants: The arguments that are the same for every tile.
         planes: Of any sizes.
         extras: Arrays with one row for each plane, of which each tile gets its plane's.
-        batch: N, if not `tiles_at_once`. Threads that call at the same time fill batches together.
+        batch: N, if not `tiles_at_once`.
         smallest: The least side of a tile.
     """
     device = current_device()
-    batch = batch or tiles_at_once(device)
     alike: dict[tuple, list[tuple[int, Row]]] = collections.defaultdict(list)
     for number, plane in enumerate(planes):
         for place in places(plane.values.shape, smallest):
@@ -98,13 +98,12 @@ def over_tiles(
     results: list[list[np.ndarray]] = [[] for _ in planes]
     for kind, tiles in alike.items():
         numbers, rows = zip(*tiles, strict=True)
-        if batch > 1:
-            key = program, *map(id, constants), *kind, len(extras), batch, device
-            outputs = run_batched(run, rows, batch, key)
-        elif len(rows) > 1:
-            outputs = list(prefetch(lambda row: run([row])[0], rows, _CPU_CALLS))
+        count = batch or tiles_at_once(device, side=kind[0][0])
+        if device.platform == "cpu":
+            outputs = run_alone(run, rows, count)
         else:
-            outputs = list(run(rows))
+            key = program, *map(id, constants), *kind, len(extras), count, device
+            outputs = run_together(run, rows, count, key)
         for number, output in zip(numbers, outputs, strict=True):
             results[number].append(output)
     return [np.array(outputs) for outputs in results]
