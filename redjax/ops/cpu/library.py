@@ -48,7 +48,7 @@ def load(lanes: int) -> Library:
 
     if os.name != "posix":
         raise OSError("they need Linux or macOS")
-    if (version := interface_version()) != records.INTERFACE:
+    if (version := interface_version()) not in records.INTERFACES:
         raise OSError(f"version {version} of XLA's foreign-function interface is unknown")
     sources = [Path(records.__file__), *Path(__file__).parent.glob("kernels/*.py")]
     program = f"{__package__}.kernels"

@@ -19,9 +19,9 @@ RUN = 8
 # The floats that describe a group's elementwise work: its gain, shift, floor and slope.
 TERMS = 4 * GROUP
 
-# The version of XLA's foreign-function interface that the handler is written for, and the bytes in
-# that version's call frame.
-INTERFACE, FRAME_SIZE = (0, 3), 168
+# The versions of XLA's foreign-function interface whose layout the handler knows (jax 0.10 to
+# 0.12), and the bytes in their call frame.
+INTERFACES, FRAME_SIZE = ((0, 3), (0, 4), (0, 5), (0, 6)), 168
 # The symbols in the compiled kernels.
 HANDLER, HELPER, SHARED = "redjax_handler", "redjax_helper", "redjax_shared"
 

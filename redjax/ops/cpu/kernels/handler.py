@@ -38,6 +38,7 @@ _COUNT, _ITEMS = 2, 4
 _DATA = 3
 _DESTROY_ERROR, _SCHEDULE = 8, 17
 _METADATA_EXTENSION = 1
+_MAJOR, _MINOR = records.INTERFACES[0]
 # A job: the threads that refer to it, the parts done, the workers so far, its numbers of parts and
 # of workers, and where its buffers are. Then comes a counter for each part, of those who have come
 # for it. A job outlives its call, as a thread of the pool may first look at it when all is done.
@@ -107,7 +108,7 @@ def help_with(address: int) -> int:
 def _describe(frame: Pointer, metadata: Pointer) -> None:
     """Answer XLA's question for the handler's version, and note its frame's sizes for Python."""
     metadata[1], metadata[2], metadata[4] = 24, 0, 0
-    metadata[3] = records.INTERFACE[0] | records.INTERFACE[1] << 32
+    metadata[3] = _MAJOR | _MINOR << 32
     _shared()[Shared.FRAME_SIZE.value] = frame[0]
 
 
