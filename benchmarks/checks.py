@@ -133,7 +133,7 @@ def hidden(options, _):
     counts, sets = collections.defaultdict(lambda: np.zeros(5, int)), ordinary_sets(options)
     covers = [pixels_of(path) for path in sets["colour"][:2] + sets["xray"][:2]]
     for name, place in places.PLACES.items():
-        count = counts[name.split(":")[0].split(" without")[0].split()[-1]]
+        count = counts[name.split(":")[0].split(" without")[0].split()[-1].removeprefix("big")]
         count[0] += 1
         for seed, (cover, make) in enumerate(
             itertools.product(covers, (places.small_zip, places.random_block))
@@ -208,10 +208,14 @@ def rewritten(options, scratch):
                     "in": path,
                     "out": folder / f"{number}-{path.parent.parent.name}-{path.name}",
                 }
-                subprocess.run(
-                    [word.format_map(names) for word in command.split()], capture_output=True
-                )
-        yield tally(tool, [path for path in sorted(folder.iterdir()) if path.stat().st_size])
+                words = [word.format_map(names) for word in command.split()]
+                if subprocess.run(
+                    words, capture_output=True
+                ).returncode:  # It cannot read the file.
+                    Path(next(word for word in words if str(folder) in word)).unlink(
+                        missing_ok=True
+                    )
+        yield tally(tool, sorted(folder.iterdir()))
         shutil.rmtree(folder)
 
 

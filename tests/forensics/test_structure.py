@@ -182,3 +182,16 @@ def test_tables_and_frames_that_no_decoder_uses_are_found(photo):
     fewer = file.replace(chunk(b"acTL", b"\0\0\0\3\0\0\0\0"), chunk(b"acTL", b"\0\0\0\2\0\0\0\0"))
     assert is_ordinary(file)
     assert findings(fewer)[0].size > len(file) / 4
+
+
+@pytest.mark.parametrize("start", [b"\xff\xe4\x10", b"\xff\xc4\xff", b"\xff\xfe\x09"])
+def test_data_that_starts_like_a_jpeg_marker_is_still_found(start, photo):
+    data = start + RANDOM
+    for name in ("before the end marker", "between scans", "between segments"):
+        assert [found.data for found in findings(PLACES[f"jpeg: {name}"](photo, data))] == [data]
+
+
+def test_a_scan_header_without_tables_is_damage(photo):
+    file = jpeg(photo[..., 0].copy())
+    at = file.index(b"\xff\xda")
+    assert "not valid" in doubts(file[:at] + segment(0xDA, b"\1\1\0\x3f\0") + file[at + 10 :])[0]

@@ -20,6 +20,10 @@ _FRAMES = {*markers.FRAME_HEADERS, _JPEG_LS}
 _ROOM = {_QUANTISATION: 4 * 129, markers.HUFFMAN_TABLES: 8 * 273}
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 _ANY_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_FOLLOWING = re.compile(rb"\xff{1,16}[\xc0-\xcf\xd9-\xfe]")
+_END_OF_DATA = re.compile(rb"\xff[\x80-\xcf\xd8-\xff]|\Z")
+# APP0, APP1, APP2 and APP13 may hold a thumbnail, with markers of its own.
+_WITH_THUMBNAILS = 0xE0, 0xE1, 0xE2, 0xED
 _RESTART = re.compile(rb"\xff+[\xd0-\xd7]")
 # What phones and writers put after the end marker: nothing, padding, a picture or a video.
 _AFTER_END = re.compile(rb"\0*\Z|[\0\xff]{8}|\0{0,7}\xff\xd8\xff|.{4}ftyp|\0\0..[^\0]\0\0\0", re.S)
@@ -39,10 +43,22 @@ def _next_marker(layout: Layout, at: int) -> int:
         is_scan = data[start + 1] == markers.START_OF_SCAN and length == 6 + 2 * sum(
             data[start + 4 : start + 5]
         )
-        if is_scan or (length > 2 and _SEGMENT.match(data, start + 2 + length)):
+        if is_scan or (length > 2 and _FOLLOWING.match(data, start + 2 + length)):
             return start
     layout.spend(len(data) - at)
     return first_end or len(data)
+
+
+def _starts_segment(layout: Layout, at: int) -> bool:
+    """Other data may start like a marker, with a length that would swallow the next segments."""
+    data = layout.data
+    if not _ANY_MARKER.match(data, at):
+        return False
+    stop = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+    is_sure = data[at + 1] in (markers.END_OF_IMAGE, markers.START_OF_SCAN, *_WITH_THUMBNAILS)
+    if is_sure or _FOLLOWING.match(data, stop):
+        return True
+    return _next_marker(layout, at + 2) >= min(stop, len(data))
 
 
 def _claim_spare(layout: Layout, start: int, stop: int, name: str) -> None:
@@ -139,8 +155,12 @@ class _Scans:
         decode = _jpeg_ls_suffices if frame.marker == _JPEG_LS else imagecodecs.jpeg8_decode
         if not _SEGMENT.match(data, stop):
             layout.spend(frame.height * frame.width // 64)
+            limit = next(_END_OF_DATA.finditer(data, start)).start()
             streams.walk_by_decoding(
-                layout, start, stop, lambda end: decode(data[self._start : end] + b"\xff\xd9")
+                layout,
+                start,
+                stop,
+                lambda end: decode(data[self._start : min(end, limit)] + b"\xff\xd9"),
             )
         return stop
 
@@ -155,10 +175,13 @@ class _Scans:
         )
         components, (rows, columns) = header.components, header.units(frame)
         is_band = frame.progressive and header.first > 0
-        if not 0 < len(components) <= (1 if is_band else 4) or header.last > 63:
+        if (
+            not 0 < len(components) == len(header.tables) <= (1 if is_band else 4)
+            or header.last > 63
+        ):
             raise ImageError("a scan's header is not valid")
         units, slots = rows * columns, []
-        for component, (dc, ac) in zip(components, header.tables, strict=False):
+        for component, (dc, ac) in zip(components, header.tables, strict=True):
             count = math.prod(frame.sampling[component]) if len(components) > 1 else 1
             slots += [dc & 3, 4 + (ac & 3)] * count
         if not self._tables.any():  # Motion JPEG leaves out the standard tables.
@@ -187,12 +210,19 @@ class _Scans:
         layout.picture(start, end)
         if mode != codes.PROGRESSIVE:
             self._finished.update(components)
-        stop = end if _ANY_MARKER.match(data, end) else _next_marker(layout, end)
+        stop = end if data.startswith(b"\xff\xd9", end) else _next_marker(layout, end)
         if stop == len(data):  # There is no end marker, so what follows is a trailer.
             return stop
         if end < stop and mode == codes.SEQUENTIAL:
-            scan[4:] = self.interval or 1 << 40, 1 << 40, start, 0
-            codes.run("walk_scan", *arguments)
+            # Count the units that the data holds, and see whether they are rows that use it all.
+            for _ in range(2):
+                scan[4:] = (
+                    self.interval or 1 << 40,
+                    scan[7] if scan[7] > units else 1 << 40,
+                    start,
+                    0,
+                )
+                codes.run("walk_scan", *arguments)
             if scan[7] > units and scan[7] % columns == 0 and scan[6] == stop:
                 layout.add(end, stop, "unexplained", streams.EXTRA_ROWS)
                 return stop
@@ -226,8 +256,8 @@ def walk_picture(
     at = start + 2
     try:
         while at < len(data):
-            if not _ANY_MARKER.match(data, at):
-                at, junk = _next_marker(layout, at), at
+            if not _starts_segment(layout, at):
+                at, junk = _next_marker(layout, at + 1), at
                 layout.add(junk, at, "unexplained", "the bytes between two segments")
                 continue
             marker = data[at + 1]

@@ -6,7 +6,7 @@ import io
 import itertools
 import re
 
-from redjax.io.image import ImageError, check_size, decoding
+from redjax.io.image import MAX_BYTES, ImageError, check_size, decoding
 from redjax.io.structure import streams
 from redjax.io.structure.layout import Layout, Span
 from redjax.io.structure.walkers import jpeg, webp
@@ -68,6 +68,8 @@ class _Page:
             layout.add(start + size, stop, "unexplained", streams.EXTRA_ROWS)
             return
         check_size(*self._limits)
+        if size > MAX_BYTES:
+            raise ImageError("it is too large")
         layout.spend(stop - start)
         if self._reversed_bits:
             raise ImageError("its bits are in reverse order")

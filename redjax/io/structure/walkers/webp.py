@@ -66,8 +66,8 @@ def walk(layout: Layout) -> None:
             exif.nest_exif(layout, start + skip, stop, jpeg.walk_picture)
         elif kind == b"ICCP":
             layout.nest([(start, stop)], exif.walk_profile, "a colour profile")
-        elif kind in (b"XMP ", b"PSAI"):
-            layout.add(start, stop, "fields", "XMP" if kind == b"XMP " else "Photoshop's resources")
+        elif kind in (b"XMP ", b"XMP\0", b"PSAI"):  # ImageMagick 6 writes the second.
+            layout.add(start, stop, "fields", "Photoshop's resources" if kind == b"PSAI" else "XMP")
         elif kind == b"C2PA":
             layout.add(start, stop, "device", "content credentials")
         else:
