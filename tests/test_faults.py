@@ -137,6 +137,7 @@ def test_a_closed_pipe_is_not_a_finding_and_the_report_is_still_written(covers, 
 def test_a_compile_cache_that_cannot_be_used_is_named_once_and_the_work_goes_on(covers, tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "file/cache")}
+    environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     command = [sys.executable, "-m", "redjax", "embed", covers, tmp_path / "stego"]
     command += ["--method=lsbm", "--payload=0.4"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)

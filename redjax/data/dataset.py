@@ -4,8 +4,6 @@ import dataclasses
 import functools
 import logging
 
-import numpy as np
-
 from redjax.core.digests import digest
 from redjax.data.cache import Item, open_cache
 from redjax.data.config import DataConfig
@@ -121,17 +119,3 @@ class Dataset:
 def sample(items: list[Item], count: int) -> list[Item]:
     """At most `count` of the items, chosen by their content, so that it is always the same ones."""
     return sorted(items, key=lambda item: item.digest)[:count]
-
-
-@functools.lru_cache(maxsize=4)
-def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch, count]).permutation(count)
-
-
-def shuffled(seed: int, step: int, size: int, count: int) -> list[int]:
-    """Which `size` of `count` examples a step takes. Each epoch takes every one once.
-
-    It depends on nothing but its arguments, so a resumed run needs no reader state.
-    """
-    places = range(step * size, (step + 1) * size)
-    return [_epoch_order(seed, place // count, count)[place % count] for place in places]

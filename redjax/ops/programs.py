@@ -100,7 +100,7 @@ def _can_be_stored(settings: tuple[Hashable, ...], leaves: list[Any], device: An
         device.platform == "cpu"
         and _CONFIG.jax_enable_compilation_cache
         and bool(_CONFIG.jax_compilation_cache_dir)
-        and not (ADDED or _CONFIG.jax_disable_jit or backend._plain.value)
+        and not (ADDED or _CONFIG.jax_disable_jit or backend.is_plain())
         and jax.sharding.get_abstract_mesh().empty
         and all(type(s).__module__.partition(".")[0] in ("redjax", "builtins") for s in settings)
         and not any(isinstance(array, jax.core.Tracer) for array in arrays)
