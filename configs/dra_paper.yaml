@@ -1,4 +1,5 @@
-# The networks of Li et al. 2024, correcting a fixed linear path. This trained the shipped weights.
+# The networks of Li et al. 2024, correcting a fixed linear path.
+# The shipped weights are this run's at step 4,500.
 #   python train.py dra_paper data.path=DATA/photos
 task: hiding
 steps: 7000

@@ -13,7 +13,7 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 import redjax
 from redjax.api.presets import preset_settings, resolve
 from redjax.data import samples
-from redjax.hiding import containers, pictures, shipped
+from redjax.hiding import containers, messages, pictures, shipped
 from redjax.hiding.format import blocks, recognise
 from redjax.hiding.training import attacks
 from tests.files import load, save
@@ -87,6 +87,10 @@ def test_the_secret_does_not_show_in_a_sky(carrier, secret):
         ("dra", "salt_pepper", 0.05, 29),
         ("dra", "mask", 0b1101, 22),
         ("dra", "mask", attacks.CENTRE, 26),
+        ("dra_paper", "clean", 0, 37),
+        ("dra_paper", "noise", 2.55, 27),
+        ("dra_paper", "salt_pepper", 0.2, 27),
+        ("dra_paper", "mask", 0b1101, 22),
         ("dra_robust", "noise", 10, 24),
         ("dra_robust", "jpeg", 75, 23),
         ("dra_robust", "pca", 58, 23),
@@ -96,6 +100,14 @@ def test_damage_is_survived(carrier, secret, model, attack, strength, floor):
     container = shipped.codec(model).hide(carrier, secret, salt=b"salted")
     damaged = attacks.damage(container, attack, strength)
     assert psnr(secret, redjax.reveal(damaged)) > floor
+
+
+def test_the_papers_networks_add_to_the_linear_path(carrier, secret):
+    scores = []
+    for codec in shipped.codec("dra_paper"), shipped.codec("dra_paper").linear():
+        damaged = attacks.damage(codec.hide(carrier, secret, salt=b"salted"), "noise", 2.55)
+        scores.append(psnr(secret, messages.reveal([codec], damaged, "")))
+    assert scores[0] > scores[1] + 1
 
 
 @pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 0), (255, 0, 0)])
@@ -115,8 +127,9 @@ def test_an_odd_size_with_alpha_and_the_secret_at_its_own_size():
     assert psnr(secret, redjax.reveal(container)) > 38
 
 
-def test_the_decoders_windows_leave_no_seams(carrier, secret, monkeypatch):
-    container = redjax.hide(carrier, secret)
+@pytest.mark.parametrize("model", ["dra", "dra_paper"])
+def test_the_decoders_windows_leave_no_seams(carrier, secret, monkeypatch, model):
+    container = redjax.hide(carrier, secret, model=model)
     whole = redjax.reveal(container)
     monkeypatch.setattr(containers, "_WINDOW", 20)
     assert psnr(whole, redjax.reveal(container)) > 50

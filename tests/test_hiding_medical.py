@@ -10,6 +10,7 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 import redjax
 from redjax.data import samples
 from redjax.hiding.format import recognise
+from redjax.hiding.training.attacks import damage
 from tests.files import dicom, load, png_bytes, save, save_dicom
 
 
@@ -45,6 +46,7 @@ def test_a_grey_carrier_gives_a_grey_container(smooth, channels):
     assert recognise.holds_container(np.atleast_3d(container))
     assert psnr(carrier, container) > 40
     assert psnr(secret, redjax.reveal(container)) > 36
+    assert psnr(secret, redjax.reveal(damage(np.atleast_3d(container), "salt_pepper", 0.02))) > 25
 
 
 @pytest.mark.parametrize("name", ["12-in-16.png", "16.png", "inverted.tif"])

@@ -1,12 +1,15 @@
-# Section 4.6 of the hiding paper: detectors that are trained on containers of `dra` and
-# `dra_robust`. maxSRMd2 assumes S-UNIWARD's changes, as containers have no map of their own.
+# Section 4.6 of the hiding paper: detectors that are trained on containers. `container_models` takes
+# shipped models, runs and model files. maxSRMd2 assumes S-UNIWARD's changes, as containers have no
+# map of their own.
 #   redjax study security data.path=DATA/photos
-title: Detecting our containers
+#   redjax study security data.path=DATA/photos container_models=runs/mine
+title: Detecting containers
 note: Published figures are from Li et al. 2024, for that paper's own containers.
 preset: rednet
 metrics: [auc, p_e]
 settings:
   containers: 1
+  container_models: dra_paper
   calibrate: false
   data.resize: 256
   steps: 20000

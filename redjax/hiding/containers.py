@@ -75,7 +75,9 @@ def _views(container: np.ndarray) -> Iterator[np.ndarray]:
         yield container[..., :1]
     else:
         yield container
-        yield container.mean(-1, np.float32, keepdims=True).round().astype(container.dtype)
+        # Samples that are marked as lost count only where all three are.
+        weights = ((container != 0) & (container != 255)) + np.float32(1e-4)
+        yield np.average(container, 2, weights, keepdims=True).round().astype(container.dtype)
 
 
 def open_container(container: np.ndarray, key: str) -> Opened | None:
@@ -126,7 +128,7 @@ class Codec(abc.ABC, Generic[System]):
     def call(self, method: str, *arrays: Any, **named: Any) -> Any:
         """Run one of the module's methods, compiled."""
         settings = tuple((name, named.pop(name)) for name in _SETTINGS if name in named)
-        return _apply.jitted(self.system, method, settings, self.variables, arrays, named)
+        return _apply(self.system, method, settings, self.variables, arrays, named)
 
     def linear(self) -> Self:
         """The same codec without its networks, if it has a linear path."""

@@ -144,7 +144,9 @@ def read_carrier(path: Path, output: Path, check_size: Callable[[int, int], None
             )
         check_writable(output)
         picture = _shown(data, "carrier")
-    picture = picture if wanted in ("png", "tiff") else _to_8_bits(picture, "carrier")
+    # Any other depth would fill only part of a new file's 16 bits, and look dark.
+    if not (wanted in ("png", "tiff") and image.bits == 16 and image.format != "dicom"):
+        picture = _to_8_bits(picture, "carrier")
     return Carrier(picture, lambda pixels: encode(picture._replace(pixels=pixels), output))
 
 

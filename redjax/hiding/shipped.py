@@ -9,7 +9,7 @@ from redjax.hiding.config import HidingConfig
 from redjax.hiding.containers import Codec
 from redjax.io.model_file import SHIPPED, read_model
 
-NAMES = "dra", "dra_robust"
+NAMES = "dra", "dra_robust", "dra_paper"
 
 
 @functools.cache

@@ -38,8 +38,9 @@ def _transform_means(means: Array, inverse: bool = False) -> Array:
     """The DCT of the whole picture of block means [N, rows, columns, 3]."""
     down, across = (dct.basis(side).astype(np.float32) for side in means.shape[1:3])
     down, across = (down.T, across.T) if inverse else (down, across)
-    means = product(jnp.moveaxis(means, 1, -1), down.T)
-    return jnp.moveaxis(product(jnp.moveaxis(means, 1, -1), across.T), 1, -1)
+    # Colour goes first. With it between the two sides, XLA's GPU compiler finds no tiling.
+    means = product(jnp.moveaxis(means, -1, 1), across.T)
+    return product(means.swapaxes(2, 3), down.T).transpose(0, 3, 2, 1)
 
 
 def with_means(modes: Array, means: Array) -> Array:

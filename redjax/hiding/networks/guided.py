@@ -65,7 +65,10 @@ def _guide(coefficients: list[Array], errors: list[Array], whitened: list[Array]
 
     Beside level 1 are the slopes of the half-size picture, which predict that level's bands.
     """
-    x = jnp.pad(linear_path.half_size(coefficients), ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+    x = linear_path.half_size(coefficients)
+    # Not jnp.pad: it also takes the edge of the batch, whose gradient then moves between devices.
+    x = jnp.concatenate([x[:, :1], x, x[:, -1:]], 1)
+    x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], 2)
     up, down, left, right = x[:, :-2, 1:-1], x[:, 2:, 1:-1], x[:, 1:-1, :-2], x[:, 1:-1, 2:]
     scale = errors[0][..., 0::3]
     slopes = (
