@@ -132,8 +132,11 @@ PICTURES = [
 ]
 _ALL = _SIGNATURES + PICTURES
 _HEADER = re.compile(b"|".join(b"(%s%s)" % (re.escape(s.magic), s.rest) for s in _ALL), re.S)
-_FIRST_PAIRS = np.zeros(1 << 16, bool)
-_FIRST_PAIRS[[int.from_bytes(each.magic[:2], "little") for each in _ALL]] = True
+# The first three bytes of each signature, as two overlapping pairs.
+_STARTS = {each.magic[:3] for each in _ALL if len(each.magic) > 2} | {b"MZ\x90", b"#!/", b"#! "}
+_FIRST_PAIRS, _SECOND_PAIRS = np.zeros((2, 1 << 16), bool)
+_FIRST_PAIRS[[int.from_bytes(start[:2], "little") for start in _STARTS]] = True
+_SECOND_PAIRS[[int.from_bytes(start[1:], "little") for start in _STARTS]] = True
 
 
 class Found(NamedTuple):
@@ -147,11 +150,12 @@ class Found(NamedTuple):
 
 
 def _candidates(data: bytes) -> Iterator[int]:
-    """Where the first two bytes of a signature stand. It is much faster than a pattern."""
-    for start in range(0, len(data) - 1, _STEP):
-        count = min(_STEP, len(data) - 1 - start)
-        pairs = np.ndarray(count, "<u2", data, start, (1,))
-        yield from (start + np.flatnonzero(_FIRST_PAIRS.take(pairs))).tolist()
+    """Where a signature may stand. It is much faster than a pattern."""
+    for start in range(0, len(data) - 2, _STEP):
+        pairs = np.ndarray(min(_STEP, len(data) - 2 - start) + 1, "<u2", data, start, (1,))
+        (found,) = _FIRST_PAIRS.take(pairs[:-1]).nonzero()
+        if len(found):
+            yield from (start + found[_SECOND_PAIRS[pairs[found + 1]]]).tolist()
 
 
 def files_in(

@@ -6,6 +6,9 @@ is what it saves over the cheapest way to write the same values as a picture. If
 picture's true distribution, a saving of b bits would come by chance once in 2^b tries.
 """
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.special
 
@@ -29,23 +32,39 @@ def repetition_bits(data: bytes) -> float:
     return _adaptive_bits(np.frombuffer(data, np.uint8).astype(int), 256)
 
 
-def picture_bits(samples: np.ndarray, bits: int, channels: int) -> float:
-    """The cost of values [N] of so many bits, from pixels of so many channels, as a picture."""
-    values, size = samples.astype(int), 1 << bits
-    channel = np.arange(len(values)) % channels
-    steps = {lag: values - np.roll(values, lag) for lag in {1, channels, 2 * channels}}
-    # The channels of a photograph rise and fall together.
-    together = steps[channels] - np.roll(steps[channels], 1)
-    costs = [float(bits * len(values)), _adaptive_bits(values, size, channel)]
-    for step in (*steps.values(), together):
-        step = step % size
-        costs += [_adaptive_bits(step, size), _adaptive_bits(step, size, channel)]
-        # Small steps are the likelier, as in a two-sided geometric distribution.
-        distance = np.minimum(step, size - step)
-        ratio = (np.hypot(1, mean := distance.mean() + 1e-3) - 1) / mean
-        total = (ratio ** np.minimum(np.arange(size), size - np.arange(size))).sum()
-        costs.append(len(values) * np.log2(total) - distance.sum() * np.log2(ratio) + 3)
-    if bits <= 2:
-        before = size * np.roll(values, 1) + np.roll(values, max(channels, 2))
-        costs.append(_adaptive_bits(values, size, before))
-    return min(costs)
+def _picture_costs(values: np.ndarray, size: int, channels: int) -> Iterator[float]:
+    """The cost in bits of values from 0 to `size` under each simple model of a picture."""
+
+    def before(x: np.ndarray, lag: int) -> np.ndarray:
+        return np.concatenate([x[-lag:], x[:-lag]])
+
+    yield len(values) * math.log2(size)
+    channel, across = np.arange(len(values)) % channels, values - before(values, channels)
+    # The channels of a photograph rise and fall together, which the last of these uses.
+    others = (values - before(values, lag) for lag in {1, 2 * channels} - {channels})
+    for difference in (across, *others, across - before(across, 1)):
+        step = difference % size
+        # Small steps are the likelier, as in a two-sided geometric distribution. Its one
+        # parameter takes about three bits.
+        mean = np.minimum(step, size - step).mean() + 1e-3
+        ratio = (math.hypot(1, mean) - 1) / mean
+        total = sum(ratio ** min(each, size - each) for each in range(size))
+        yield len(values) * (math.log2(total) - mean * math.log2(ratio)) + 3
+        yield _adaptive_bits(step, size)
+        yield _adaptive_bits(step, size, channel)
+    yield _adaptive_bits(values, size, channel)
+    if size <= 4:
+        neighbours = size * before(values, 1) + before(values, max(channels, 2))
+        yield _adaptive_bits(values, size, neighbours)
+
+
+def saving(cost: float, samples: np.ndarray, bits: int, channels: int, enough: float) -> float:
+    """The evidence for a message of this cost in samples [N] of so many bits and channels.
+
+    It is 0 if it would be less than `enough`.
+    """
+    least = math.inf
+    for picture in _picture_costs(samples.astype(int), 1 << bits, channels):
+        if (least := min(least, picture - cost)) < enough:
+            return 0.0
+    return least

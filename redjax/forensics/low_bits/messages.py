@@ -1,5 +1,6 @@
 """Text, files and tools' headers in the first low bits of a frame, in any of the usual orders."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -8,11 +9,12 @@ import numpy as np
 from redjax.forensics.content import signatures, text
 from redjax.forensics.content.describe import describe
 from redjax.forensics.findings import Finding, Frame, Outcomes
-from redjax.forensics.low_bits import evidence, orders
+from redjax.forensics.low_bits import orders
+from redjax.forensics.low_bits.evidence import ENOUGH, saving
 from redjax.forensics.low_bits.orders import HEAD_BYTES, Order
 from redjax.forensics.low_bits.tools import TOOLS
 
-# No shorter text can show `evidence.ENOUGH`, as a character saves about three bits.
+# No shorter text can show `ENOUGH`, as a character saves about three bits.
 _SHORTEST_TEXT = 12
 # Dithering and other regular patterns spell a few characters over and over.
 _FEWEST_DIFFERENT = 8
@@ -30,6 +32,8 @@ _CAN_FOLLOW = (
 _ZIGZAG = sorted(
     range(64), key=lambda n: (n // 8 + n % 8, n % 8 if (n // 8 + n % 8) % 2 == 0 else n // 8)
 )
+# A message's order, the tool that wrote it if that shows, and its bytes.
+_Message = tuple[Order, str, bytes]
 
 
 def _stated_length(header: bytes, most: int) -> int | None:
@@ -42,9 +46,7 @@ def _stated_length(header: bytes, most: int) -> int | None:
     return next((length for length in lengths if most / 2 < length <= most), None)
 
 
-def _by_tools(
-    values: np.ndarray, numbers: dict[Order, int], heads: bytes
-) -> Iterator[tuple[Order, str, bytes]]:
+def _by_tools(values: np.ndarray, numbers: dict[Order, int], heads: bytes) -> Iterator[_Message]:
     for tool in TOOLS:
         for order in tool.orders(values.shape[2]):
             if (number := numbers.get(order)) is not None:
@@ -53,9 +55,7 @@ def _by_tools(
                     yield order, tool.name, message
 
 
-def _files(
-    values: np.ndarray, listed: list[Order], heads: bytes
-) -> Iterator[tuple[Order, str, bytes]]:
+def _files(values: np.ndarray, listed: list[Order], heads: bytes) -> Iterator[_Message]:
     def near_a_start(at: int) -> bool:
         return at % HEAD_BYTES <= _LONGEST_HEADER
 
@@ -70,27 +70,32 @@ def _files(
             yield listed[number], "", file[:stated] if is_open else file
 
 
-def texts(
-    values: np.ndarray, listed: list[Order], heads: bytes
-) -> Iterator[tuple[float, Order, int]]:
-    """The evidence for each run of text in the heads, its order, and where it starts."""
+def _runs(heads: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Each run of varied text in the heads, with the number of its order."""
     pairs = np.ndarray(len(heads) - 1, "<u2", heads, 0, (1,))
     marks, at = _CAN_FOLLOW.take(pairs).tobytes(), 0
     while (at := marks.find(b"\1" * (_SHORTEST_TEXT - 1), at)) >= 0:
         number = at // HEAD_BYTES
-        order, at = listed[number], (number + 1) * HEAD_BYTES
-        head = heads[at - HEAD_BYTES : at]
+        at = (number + 1) * HEAD_BYTES
+        if len(set(head := heads[at - HEAD_BYTES : at])) >= _FEWEST_DIFFERENT:
+            for run in _TEXT.finditer(head):
+                if len(run[0]) >= _SHORTEST_TEXT and len(set(run[0])) >= _FEWEST_DIFFERENT:
+                    yield number, run
+
+
+def _texts(values: np.ndarray, listed: list[Order], heads: bytes) -> Iterator[_Message]:
+    """The text with the most evidence, if it has enough."""
+    weighed = []
+    for number, run in _runs(heads):
+        order = listed[number]
         # Whole values are letters wherever a picture is mid-grey.
-        for run in (
-            _TEXT.finditer(head) if order.bits < 8 and len(set(head)) >= _FEWEST_DIFFERENT else ()
-        ):
-            if len(run[0]) < _SHORTEST_TEXT or len(set(run[0])) < _FEWEST_DIFFERENT:
-                continue
-            cost = text.text_bits(run[0])
-            if 8 * len(run[0]) - cost >= evidence.ENOUGH / 2:
-                samples = orders.samples(values, order, run.end())[8 * run.start() // order.bits :]
-                saved = evidence.picture_bits(samples, order.bits, len(order.channels)) - cost
-                yield saved, order, run.start()
+        if order.bits < 8 and 8 * len(run[0]) - (cost := text.text_bits(run[0])) >= ENOUGH:
+            samples = orders.samples(values, order, run.end())[8 * run.start() // order.bits :]
+            if saved := saving(cost, samples, order.bits, len(order.channels), ENOUGH):
+                weighed.append((saved, order, run.start()))
+    if weighed:
+        _, order, start = max(weighed)
+        yield order, "", _whole_text(values, order, start)
 
 
 def _whole_text(values: np.ndarray, order: Order, start: int) -> bytes:
@@ -115,16 +120,12 @@ def find(values: np.ndarray, depth: int, place: str = "") -> Iterator[Finding]:
     values = values[..., :4]
     numbers, heads = orders.heads(values, depth)
     listed = list(numbers)
-    found = next(_by_tools(values, numbers, heads), None) or next(
-        _files(values, listed, heads), None
+    ways = (
+        _by_tools(values, numbers, heads),
+        _files(values, listed, heads),
+        _texts(values, listed, heads),
     )
-    if (
-        not found
-        and (best := max(texts(values, listed, heads), default=None))
-        and best[0] >= evidence.ENOUGH
-    ):
-        found = best[1], "", _whole_text(values, *best[1:])
-    if found:
+    if found := next(itertools.chain(*ways), None):
         order, tool, message = found
         kind, words = describe(message)
         written = f", as {tool} writes it" if tool else ""

@@ -28,7 +28,7 @@ def _is_likely(values: np.ndarray, order: Order, header: float, start: int, mess
     message = message[:_WEIGHED]
     cost = header + min(text.text_bits(message), evidence.repetition_bits(message))
     samples = orders.samples(values, order, start + len(message))
-    return evidence.picture_bits(samples, order.bits, len(order.channels)) - cost >= _ENOUGH
+    return evidence.saving(cost, samples, order.bits, len(order.channels), _ENOUGH) > 0
 
 
 def _length_bits(length: int) -> float:
@@ -109,9 +109,11 @@ def _stepic(values: np.ndarray, order: Order, head: bytes) -> bytes | None:
     costs = [8.0 * count]
     if text.is_text(message):
         costs += [text.text_bits(message[:count]), evidence.repetition_bits(message[:count])]
-    saved = evidence.picture_bits(bits[: 9 * count], 1, 3) - min(costs) - _length_bits(len(message))
+    saved = evidence.saving(
+        min(costs) + _length_bits(len(message)), bits[: 9 * count], 1, 3, _ENOUGH
+    )
     is_file = next(signatures.files_in(message[:HEAD_BYTES], pictures=True), None)
-    return message if saved >= _ENOUGH or is_file else None
+    return message if saved or is_file else None
 
 
 class Tool(NamedTuple):

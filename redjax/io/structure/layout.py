@@ -73,9 +73,11 @@ class Layout:
     def picture(self, start: int, stop: int) -> None:
         """Claim bytes that hold pixels, or the headers that a decoder needs."""
         self.spend(PART_BYTES)
+        if start >= (stop := min(stop, len(self.data))):
+            return
         if self._picture and self._picture[-1][1] == start:
             start = self._picture.pop()[0]
-        self._picture.append((start, min(stop, len(self.data))))
+        self._picture.append((start, stop))
 
     def add(
         self, start: int, stop: int, role: Role, name: str, content: Bytes | None = None

@@ -27,9 +27,23 @@ def _claim(layout: Layout, pieces: Sequence[Span], extra: bytes, unused: int) ->
     layout.add_pieces(tail(pieces, unused), "unexplained", AFTER_STREAM)
 
 
+def _is_exact(packed: bytes, size: int) -> bool:
+    """Whether a zlib stream holds `size` bytes, and ends with the first copy of their checksum.
+
+    libdeflate is three times as fast as zlib, but does not tell where a stream ended.
+    """
+    try:
+        checksum = imagecodecs.deflate_adler32(imagecodecs.deflate_decode(packed, out=size), 1)
+    except imagecodecs.DeflateError:
+        return False
+    return packed.find(struct.pack(">I", checksum)) == len(packed) - 4
+
+
 def walk_deflate(layout: Layout, pieces: Sequence[Span], size: int, raw: bool = False) -> None:
     """Check a zlib stream that should hold `size` bytes."""
-    packed = memoryview(layout.joined(pieces))
+    packed = layout.joined(pieces)
+    if not raw and size <= _MOST_EXTRA_BYTES and _is_exact(packed, size):
+        return
     stream = zlib.decompressobj(-zlib.MAX_WBITS if raw else zlib.MAX_WBITS)
     extra, count, at = [], 0, 0
     # A piece at a time, so that the picture is never held.
