@@ -22,7 +22,7 @@ from redjax.core.process import private_folder
 log = logging.getLogger(__name__)
 
 # The only functions from outside that compiled code may call. Python's would need the GIL.
-_C_LIBRARY = {"malloc", "free", "memset", "sched_yield"}
+_C_LIBRARY = {"malloc", "free", "madvise", "memset", "sched_yield"}
 _DIGEST_BYTES = 32
 # Whoever is given a function's address may keep it, so loaded code is never freed.
 _loaded: list[llvm.ExecutionEngine] = []

@@ -3,6 +3,7 @@
 The offsets, in words of 8 bytes, are those of jaxlib/include/xla/ffi/api/c_api.h.
 """
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -30,15 +31,18 @@ _header_at = records_at(records.HEADER)
 _malloc: Any = types.ExternalFunction("malloc", types.int64(types.int64))
 _free: Any = types.ExternalFunction("free", types.void(types.int64))
 _yield: Any = types.ExternalFunction("sched_yield", types.int32())
+_advise: Any = types.ExternalFunction("madvise", types.int32(types.int64, types.int64, types.int64))
 _room_for_a_request = on_stack(16)
 
 # In a call frame; in its lists of arguments and of results; in a buffer; in the API's table.
 _EXTENSION, _API, _CONTEXT, _ARGUMENTS, _RESULTS = 1, 2, 3, 5, 10
 _COUNT, _ITEMS = 2, 4
-_DATA = 3
+_DATA, _RANK, _DIMENSIONS = 3, 4, 5
 _DESTROY_ERROR, _SCHEDULE = 8, 17
 _METADATA_EXTENSION = 1
 _MAJOR, _MINOR = records.INTERFACES[0]
+# Linux's huge page in bytes, and MADV_HUGEPAGE.
+_HUGE_PAGE, _USE_HUGE_PAGES, _IS_LINUX = 1 << 21, 14, sys.platform == "linux"
 # A job: the threads that refer to it, the parts done, the workers so far, its numbers of parts and
 # of workers, and where its buffers are. Then comes a counter for each part, of those who have come
 # for it. A job outlives its call, as a thread of the pool may first look at it when all is done.
@@ -112,6 +116,17 @@ def _describe(frame: Pointer, metadata: Pointer) -> None:
     _shared()[Shared.FRAME_SIZE.value] = frame[0]
 
 
+@compiled
+def _ask_for_huge_pages(result: Pointer) -> None:
+    """XLA takes new memory for each call, and faults on small pages would outlast the work."""
+    size = 4
+    for axis in range(result[_RANK]):
+        size *= words_at(result[_DIMENSIONS])[axis]
+    if _IS_LINUX and size >= 2 * _HUGE_PAGE:
+        start = result[_DATA] // _HUGE_PAGE * _HUGE_PAGE
+        _advise(start, (result[_DATA] + size - start) // _HUGE_PAGE * _HUGE_PAGE + _HUGE_PAGE, _USE_HUGE_PAGES)
+
+
 def handle(address: int) -> int:
     """The handler. The calling thread works too, so it never waits for a thread to come free."""
     frame, shared = words_at(address), _shared()
@@ -128,7 +143,9 @@ def handle(address: int) -> int:
     for n in range(arguments):
         buffers[n] = words_at(words_at(frame[_ARGUMENTS + _ITEMS])[n])[_DATA]
     for n in range(results):
-        buffers[arguments + n] = words_at(words_at(frame[_RESULTS + _ITEMS])[n])[_DATA]
+        result = words_at(words_at(frame[_RESULTS + _ITEMS])[n])
+        buffers[arguments + n] = result[_DATA]
+        _ask_for_huge_pages(result)
     job[_REFERENCES], job[_PARTS], job[_WORKERS], job[_BUFFERS] = (
         1,
         plan.parts,
