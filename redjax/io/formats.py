@@ -1,6 +1,7 @@
 """One reader for every format, which goes by a file's content and not by its name."""
 
 import contextlib
+import contextvars
 import dataclasses
 import io
 import re
@@ -160,10 +161,11 @@ def rewrite_frames(data: bytes, new_frame: Callable[[int], np.ndarray]) -> bytes
         raise ImageError(f"{kind} does not store its pixels' values, so they cannot be replaced")
     checksums = []
     theirs: list[Exception] = []
+    callers = contextvars.copy_context()  # In which nothing is silenced.
 
     def noted(number: int) -> np.ndarray:
         try:
-            frame = np.asarray(new_frame(number), cover.dtype)
+            frame = np.asarray(callers.run(new_frame, number), cover.dtype)
         except Exception as error:
             theirs.append(error)
             raise

@@ -48,8 +48,8 @@ def choose(positions: int, sources: int, targets: int, winograd: bool, gradient:
 
 
 def without_weights(positions: int, groups: int) -> Blocking:
-    """For the elementwise work alone, in blocks that stay in the first-level cache."""
-    block = max(256 // groups, GROUP)
+    """For the elementwise work alone. In short blocks, reading and writing memory overlap."""
+    block = GROUP
     parts = min(parts_for(WORK_PER_VALUE * positions * groups * GROUP), whole(positions, block))
     return Blocking(parts, parts, block, 0, groups, True)
 

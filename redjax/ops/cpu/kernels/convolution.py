@@ -19,7 +19,7 @@ from redjax.ops.cpu.kernels.pointers import (
     floats_at,
     words_at,
 )
-from redjax.ops.cpu.kernels.products import blocks_in_product, multiply
+from redjax.ops.cpu.kernels.products import blocks_in_product, multiply, prefetch_some
 from redjax.ops.cpu.kernels.weights import BLOCK, pack, unpack_gradient
 from redjax.ops.cpu.kernels.windows import clear
 from redjax.ops.cpu.records import ABSENT, GROUP, PLANES
@@ -138,7 +138,11 @@ def convolve(buffers: Pointer, part: int, scratch: Pointer, fresh: bool) -> None
         turns += (
             blocks_in_product((weighted[1] - own[0]) * GROUP, plan.source_count) if learning else 0
         )
-        aim(buffers, plan, cursors, positions, turns * (PLANES if plan.winograd else 1))
+        if plan.weights == ABSENT:  # With no product to wait for, it is all asked for at once.
+            aim(buffers, plan, cursors, (positions[1], positions[1] + count), 1)
+            prefetch_some(cursors)
+        else:
+            aim(buffers, plan, cursors, positions, turns * (PLANES if plan.winograd else 1))
         gather(buffers, plan, scratch, positions, (0, plan.source_count), False, source_sums)
         start = own[0]
         while start < own[1]:

@@ -100,7 +100,7 @@ def blocks_in_product(rows: int, groups: int) -> int:
 
 
 @inlined
-def _prefetch_some(cursors: Pointer) -> None:
+def prefetch_some(cursors: Pointer) -> None:
     """`cursors` holds a count, and then for each stream its next address and its lines a turn."""
     for stream in range(cursors[0]):
         address, lines = cursors[1 + 2 * stream], cursors[2 + 2 * stream]
@@ -134,7 +134,7 @@ def multiply(
         double = _PAIRED and group + 1 < groups
         right, row = b + group * b_group, 0
         while row < rows:
-            _prefetch_some(cursors)
+            prefetch_some(cursors)
             out = c + (group * c_group + row * GROUP)
             left = a + (row // GROUP * a_group + row % GROUP if transposed else row * GROUP)
             if transposed and double:
