@@ -21,7 +21,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md"
 SHORT = {"rednet": TINY, "site": {"steps": 2, "batch_size": 8, "crop": 32, "stego.curriculum": []}}
 SHORT["rednet_lite"] = SHORT["site"]
 # Pages whose commands take hours.
-LONG = ["models", "results"]
+LONG = ["models", "results", "hiding-results"]
 
 
 def blocks(page, language):
@@ -61,8 +61,9 @@ def after(command, option):
 def test_the_commands_run(page, cli, workplace):
     secrets = {}
     for command in commands(page):
-        if any(word.startswith("cluster.") for word in command):
-            continue
+        is_long = command[0] == "train" and command[1] not in SHORT
+        if is_long or any(word.startswith("cluster.") for word in command):
+            continue  # The next test checks its settings.
         if command[0] == "train":
             command += words(SHORT[command[1]])
         status, _, messages = cli(*command, *["--dry-run"] * (command[0] == "study"))
@@ -75,10 +76,11 @@ def test_the_commands_run(page, cli, workplace):
             assert peak_signal_noise_ratio(secret, revealed) > 22, command
 
 
-@pytest.mark.parametrize("page", [*LONG, "scaling"])
-def test_the_long_commands_have_valid_settings(page):
+def test_all_trainings_and_studies_have_valid_settings():
     checked = []
-    for name, preset, *rest in commands(page):
+    for name, preset, *rest in (command for page in PAGES for command in commands(page)):
+        if "--plugin" in rest:
+            continue
         if name == "train":
             settings = parse_words(rest)
             checked.append(resolve(preset_settings(preset) | settings))
@@ -86,7 +88,7 @@ def test_the_long_commands_have_valid_settings(page):
             assert not [key for key, value in settings.items() if value and key in unused]
         elif name == "study":
             checked += [cell.scored for cell in plan(preset, parse_words(rest)).cells]
-    assert checked
+    assert len(checked) > 100
 
 
 def test_the_python_and_yaml_examples_run(tmp_path):
@@ -115,4 +117,5 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (page.name, name)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+                anchors = [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+                assert anchor in anchors, (page.name, name)
