@@ -50,7 +50,7 @@ def load(lanes: int) -> Library:
         raise OSError("they need Linux or macOS")
     if (version := interface_version()) not in records.INTERFACES:
         raise OSError(f"version {version} of XLA's foreign-function interface is unknown")
-    sources = [Path(records.__file__), *Path(__file__).parent.glob("kernels/*.py")]
+    sources = [Path(records.__file__), *Path(__file__).parent.glob("kernels/**/*.py")]
     program = f"{__package__}.kernels"
     code = object_code.load(program, sources, "the networks' kernels", REDJAX_LANES=str(lanes))
     address = code.get_global_value_address(records.SHARED)

@@ -91,7 +91,7 @@ def _cached(
     if (folder := private_folder("kernels")) is None:
         return _compile(program, settings, purpose)
     version = hashlib.sha256(ascii([settings, llvm.llvm_version_info, _processor()]).encode())
-    for source in sorted(sources):
+    for source in [Path(__file__), *sorted(sources)]:
         version.update(source.read_bytes())
     path = folder / version.hexdigest()[:24]
     with contextlib.suppress(OSError):

@@ -10,8 +10,7 @@ weights is one more product: of the inputs, at the targets' places, with the gat
 """
 
 from redjax.ops.cpu.kernels.gathering import gather, prepare_terms, scatter
-from redjax.ops.cpu.kernels.plans import Span, aim, channels_at, extents_at, plan_at, share
-from redjax.ops.cpu.kernels.pointers import (
+from redjax.ops.cpu.kernels.machine.pointers import (
     Pointer,
     Record,
     address_of,
@@ -19,7 +18,8 @@ from redjax.ops.cpu.kernels.pointers import (
     floats_at,
     words_at,
 )
-from redjax.ops.cpu.kernels.products import blocks_in_product, multiply, prefetch_some
+from redjax.ops.cpu.kernels.machine.products import blocks_in_product, multiply, prefetch_some
+from redjax.ops.cpu.kernels.plans import Span, aim, channels_at, extents_at, plan_at, share
 from redjax.ops.cpu.kernels.weights import BLOCK, pack, unpack_gradient
 from redjax.ops.cpu.kernels.windows import clear
 from redjax.ops.cpu.records import ABSENT, GROUP, PLANES

@@ -9,9 +9,15 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, floats_at, instruction
-from redjax.ops.cpu.kernels.registers import Register
-from redjax.ops.cpu.kernels.vectors import VECTOR, load_first, splat, store
+from redjax.ops.cpu.kernels.machine.pointers import (
+    Pointer,
+    Record,
+    compiled,
+    floats_at,
+    instruction,
+)
+from redjax.ops.cpu.kernels.machine.registers import Register
+from redjax.ops.cpu.kernels.machine.vectors import VECTOR, load_first, splat, store
 from redjax.ops.cpu.records import ABSENT, GROUP
 
 

@@ -6,10 +6,9 @@ than 16 channels, goes through a window in the scratch space.
 
 import numpy as np
 
-from redjax.ops.cpu.kernels import tiles
 from redjax.ops.cpu.kernels.elementwise import load_terms, set_terms
+from redjax.ops.cpu.kernels.machine.pointers import Pointer, Record, compiled, inlined
 from redjax.ops.cpu.kernels.plans import Span, channels_at, extents_at
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined
 from redjax.ops.cpu.kernels.windows import (
     add_up,
     arrays,
@@ -18,6 +17,7 @@ from redjax.ops.cpu.kernels.windows import (
     read_window,
     write_window,
 )
+from redjax.ops.cpu.kernels.winograd import tiles
 from redjax.ops.cpu.records import ABSENT, GROUP, RUN, TERMS, TILE, WINDOW
 
 

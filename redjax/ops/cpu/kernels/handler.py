@@ -11,8 +11,7 @@ from numba import types
 
 from redjax.ops.cpu import records
 from redjax.ops.cpu.kernels import convolution, pooling, stem
-from redjax.ops.cpu.kernels.plans import share
-from redjax.ops.cpu.kernels.pointers import (
+from redjax.ops.cpu.kernels.machine.pointers import (
     WORDS,
     Pointer,
     address_of,
@@ -25,6 +24,7 @@ from redjax.ops.cpu.kernels.pointers import (
     records_at,
     words_at,
 )
+from redjax.ops.cpu.kernels.plans import share
 from redjax.ops.cpu.records import Kernel, Shared
 
 _header_at = records_at(records.HEADER)
@@ -124,7 +124,11 @@ def _ask_for_huge_pages(result: Pointer) -> None:
         size *= words_at(result[_DIMENSIONS])[axis]
     if _IS_LINUX and size >= 2 * _HUGE_PAGE:
         start = result[_DATA] // _HUGE_PAGE * _HUGE_PAGE
-        _advise(start, (result[_DATA] + size - start) // _HUGE_PAGE * _HUGE_PAGE + _HUGE_PAGE, _USE_HUGE_PAGES)
+        _advise(
+            start,
+            (result[_DATA] + size - start) // _HUGE_PAGE * _HUGE_PAGE + _HUGE_PAGE,
+            _USE_HUGE_PAGES,
+        )
 
 
 def handle(address: int) -> int:

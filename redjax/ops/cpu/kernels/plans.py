@@ -1,7 +1,7 @@
 """Reading a plan: its records, a part's share of the work, and what to prefetch."""
 
 from redjax.ops.cpu import records
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, inlined, records_at
+from redjax.ops.cpu.kernels.machine.pointers import Pointer, Record, compiled, inlined, records_at
 from redjax.ops.cpu.records import GROUP
 
 plan_at, channels_at = records_at(records.CONVOLUTION), records_at(records.CHANNELS)

@@ -1,9 +1,15 @@
 """Means of 3x3 pixels at stride 2, counting one ring of zeros, and their gradient."""
 
 from redjax.ops.cpu import records
+from redjax.ops.cpu.kernels.machine.pointers import (
+    Pointer,
+    compiled,
+    floats_at,
+    inlined,
+    records_at,
+)
+from redjax.ops.cpu.kernels.machine.vectors import Vector, load_first, splat, store_first
 from redjax.ops.cpu.kernels.plans import extents_at, share
-from redjax.ops.cpu.kernels.pointers import Pointer, compiled, floats_at, inlined, records_at
-from redjax.ops.cpu.kernels.vectors import Vector, load_first, splat, store_first
 from redjax.ops.cpu.records import GROUP
 
 _plan_at = records_at(records.POOL)

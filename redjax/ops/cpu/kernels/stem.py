@@ -5,8 +5,7 @@ already, and has its channels apart: [N, C, H, W]. Each source is one tap of one
 """
 
 from redjax.ops.cpu.kernels.elementwise import load_terms
-from redjax.ops.cpu.kernels.plans import aim, channels_at, extents_at, plan_at, share
-from redjax.ops.cpu.kernels.pointers import (
+from redjax.ops.cpu.kernels.machine.pointers import (
     Pointer,
     Record,
     address_of,
@@ -15,8 +14,9 @@ from redjax.ops.cpu.kernels.pointers import (
     inlined,
     words_at,
 )
-from redjax.ops.cpu.kernels.products import blocks_in_product, multiply
-from redjax.ops.cpu.kernels.vectors import load, load_first, store, store_first
+from redjax.ops.cpu.kernels.machine.products import blocks_in_product, multiply
+from redjax.ops.cpu.kernels.machine.vectors import load, load_first, store, store_first
+from redjax.ops.cpu.kernels.plans import aim, channels_at, extents_at, plan_at, share
 from redjax.ops.cpu.kernels.windows import add_up, clear, read_window, write_window
 from redjax.ops.cpu.records import GROUP, TERMS
 

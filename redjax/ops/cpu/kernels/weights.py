@@ -3,9 +3,23 @@
 They are transformed where they are used, so the 36 planes of a wide layer are never in memory.
 """
 
-from redjax.ops.cpu.kernels import tiles
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, address_of, compiled, inlined, prefetch
-from redjax.ops.cpu.kernels.vectors import load, load_first, splat, store, store_first, transpose
+from redjax.ops.cpu.kernels.machine.pointers import (
+    Pointer,
+    Record,
+    address_of,
+    compiled,
+    inlined,
+    prefetch,
+)
+from redjax.ops.cpu.kernels.machine.vectors import (
+    load,
+    load_first,
+    splat,
+    store,
+    store_first,
+    transpose,
+)
+from redjax.ops.cpu.kernels.winograd import tiles
 from redjax.ops.cpu.records import ABSENT, GROUP
 
 BLOCK = GROUP * GROUP

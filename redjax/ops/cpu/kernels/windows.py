@@ -4,8 +4,8 @@ The elementwise work is done on the way. In the scratch space a rectangle is [ro
 """
 
 from redjax.ops.cpu.kernels import elementwise
-from redjax.ops.cpu.kernels.pointers import Pointer, Record, compiled, floats_at, inlined
-from redjax.ops.cpu.kernels.vectors import (
+from redjax.ops.cpu.kernels.machine.pointers import Pointer, Record, compiled, floats_at, inlined
+from redjax.ops.cpu.kernels.machine.vectors import (
     Vector,
     load,
     load_first,

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from redjax.ops.cpu.kernels.pointers import (
+from redjax.ops.cpu.kernels.machine.pointers import (
     FLOATS,
     Pointer,
     compiled,
@@ -20,7 +20,13 @@ from redjax.ops.cpu.kernels.pointers import (
     instruction,
     prefetch,
 )
-from redjax.ops.cpu.kernels.vectors import GROUP_IR, LANES, emit_load, emit_splat, emit_store
+from redjax.ops.cpu.kernels.machine.vectors import (
+    GROUP_IR,
+    LANES,
+    emit_load,
+    emit_splat,
+    emit_store,
+)
 from redjax.ops.cpu.records import GROUP
 
 # The groups of sums that fit in registers beside the operands: 16 of AVX-512's 32 registers, 8 of

@@ -12,11 +12,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from redjax.ops.cpu.kernels import elementwise, winograd
+from redjax.ops.cpu.kernels import elementwise
 from redjax.ops.cpu.kernels.elementwise import Terms
-from redjax.ops.cpu.kernels.pointers import FLOATS, Pointer, compiled, instruction
-from redjax.ops.cpu.kernels.registers import Register
-from redjax.ops.cpu.kernels.vectors import LANES, emit_load, emit_store, emit_stream
+from redjax.ops.cpu.kernels.machine.pointers import FLOATS, Pointer, compiled, instruction
+from redjax.ops.cpu.kernels.machine.registers import Register
+from redjax.ops.cpu.kernels.machine.vectors import LANES, emit_load, emit_store, emit_stream
+from redjax.ops.cpu.kernels.winograd import formulas
 from redjax.ops.cpu.records import GROUP, TILE, WINDOW
 
 _Formula = Callable[..., tuple[Register, ...]]
@@ -113,8 +114,8 @@ def _of_inputs(along: _Formula, side: int, code: _Code) -> None:
     _into_planes(code, along, side, read)
 
 
-transform_window = _function(functools.partial(_of_inputs, winograd.of_window, WINDOW))
-transform_tile = _function(functools.partial(_of_inputs, winograd.of_tile, TILE))
+transform_window = _function(functools.partial(_of_inputs, formulas.of_window, WINDOW))
+transform_tile = _function(functools.partial(_of_inputs, formulas.of_tile, TILE))
 
 
 @_function
@@ -129,7 +130,7 @@ def transform_cotangent(code: _Code) -> None:
             code.add_to_sum(0, column[-TILE:])
         return column[-1]
 
-    _into_planes(code, winograd.of_window, WINDOW, read)
+    _into_planes(code, formulas.of_window, WINDOW, read)
 
 
 def _out_of_planes(code: _Code, along: _Formula) -> Iterator[tuple[int, int, Register]]:
@@ -139,7 +140,7 @@ def _out_of_planes(code: _Code, along: _Formula) -> Iterator[tuple[int, int, Reg
 def _outputs(has_skip: bool, emit_write: Callable, code: _Code) -> None:
     """The sums are of the outputs and of their squares."""
     terms, outputs = code.load_terms(), []
-    for y, x, product in _out_of_planes(code, winograd.to_tile):
+    for y, x, product in _out_of_planes(code, formulas.to_tile):
         skip = code.load(code.pixel(code.partner, y, x)) if has_skip else product.constant(-0.0)
         outputs.append(elementwise.as_output(terms, product, skip))
         emit_write(code.builder, code.pixel(code.pixels, y, x), outputs[-1].value)
@@ -150,7 +151,7 @@ def _outputs(has_skip: bool, emit_write: Callable, code: _Code) -> None:
 def _gradients(emit_write: Callable, code: _Code) -> None:
     """The partner is the input. The sums are the gradients of its shift and of its gain."""
     terms, d_shift, d_gain = code.load_terms(), [], []
-    for y, x, product in _out_of_planes(code, winograd.to_tile):
+    for y, x, product in _out_of_planes(code, formulas.to_tile):
         value = code.load(code.pixel(code.partner, y, x))
         d_shift.append(elementwise.as_gradient(terms, product, value))
         d_gain.append(d_shift[-1] * value)
@@ -169,11 +170,11 @@ stream_gradient = _function(functools.partial(_gradients, emit_stream))
 @_function
 def transform_weights(code: _Code) -> None:
     _into_planes(
-        code, winograd.of_weights, 3, lambda y, x: code.load(code.pixel(code.pixels, y, x))
+        code, formulas.of_weights, 3, lambda y, x: code.load(code.pixel(code.pixels, y, x))
     )
 
 
 @_function
 def restore_weights(code: _Code) -> None:
-    for y, x, value in _out_of_planes(code, winograd.to_weights):
+    for y, x, value in _out_of_planes(code, formulas.to_weights):
         emit_store(code.builder, code.pixel(code.pixels, y, x), value.value)

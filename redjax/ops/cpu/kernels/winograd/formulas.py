@@ -4,7 +4,7 @@ See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR 20
 0, ±1, ±2 and infinity, the error is about 1e-5 of the outputs' spread.
 """
 
-from redjax.ops.cpu.kernels.registers import Register
+from redjax.ops.cpu.kernels.machine.registers import Register
 
 
 def of_window(*x: Register) -> tuple[Register, ...]:

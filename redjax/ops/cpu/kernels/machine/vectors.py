@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from redjax.ops.cpu.kernels.pointers import FLOATS, instruction
+from redjax.ops.cpu.kernels.machine.pointers import FLOATS, instruction
 from redjax.ops.cpu.records import GROUP
 
 # The floats in one of the processor's registers. `library.py` sets it for the compiling process.
