@@ -7,6 +7,7 @@ finished, and the median call counts. redjax's training step also draws the steg
 import argparse
 import json
 
+import redjax
 from redjax.bench.measure import median_seconds
 
 # Enough for cuDNN's search, and for the allocators to settle.
@@ -49,6 +50,7 @@ def main():
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
     options = parser.parse_args()
+    redjax.tune_process()  # Both sides get the tuned allocator.
     for mode in options.modes:
         shape = options.size, options.batch_size
         if options.side == "redjax":
