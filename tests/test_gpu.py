@@ -20,7 +20,7 @@ from redjax.data import samples
 from redjax.data.planes import Plane
 from redjax.detect.features import srm
 
-redjax.tune_process()  # As the commands do. It must come before JAX looks for devices.
+redjax.tune_process(compile_cache=False)  # It must come before JAX looks for devices.
 GPU, CPU = jax.devices()[0], jax.devices("cpu")[-1]
 XRAYS = Path(os.environ.get("REDJAX_TEST_DATA", "")) / "xray"
 CAMERA = samples.picture("camera.png")[::2, ::2, 0]

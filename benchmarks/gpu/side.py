@@ -50,7 +50,7 @@ def main():
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
     options = parser.parse_args()
-    redjax.tune_process()  # Both sides get the tuned allocator.
+    redjax.tune_process(compile_cache=False)  # Both sides get the tuned allocator.
     for mode in options.modes:
         shape = options.size, options.batch_size
         if options.side == "redjax":

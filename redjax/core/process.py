@@ -12,9 +12,10 @@ import platformdirs
 
 log = logging.getLogger(__name__)
 
-# The parameters of glibc's mallopt: M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX and M_ARENA_MAX.
-_ALLOCATOR = {-1: 2**31 - 1, -2: 2**26, -4: 0, -8: 1}
-_MAX_CPU_DEVICES = 16
+# The parameters of glibc's mallopt.
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8
+# Larger blocks are mapped afresh. In the heap they are often not reused, and it grows by as much.
+_LARGEST_IN_HEAP = 2**29
 _NO_YNNPACK = "--xla_cpu_experimental_ynn_fusion_type="
 
 
@@ -82,8 +83,11 @@ def _tune_allocator() -> None:
     """Make glibc reuse large buffers: returning them costs a page fault per 4 kB in every step."""
     chosen = any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not chosen:
-        for parameter, value in _ALLOCATOR.items():
-            ctypes.CDLL(None).mallopt(parameter, value)
+        mallopt = ctypes.CDLL(None).mallopt
+        for parameter, value in (_TRIM_THRESHOLD, 2**31 - 1), (_TOP_PAD, 2**26), (_ARENA_MAX, 1):
+            mallopt(parameter, value)
+        if not mallopt(_MMAP_THRESHOLD, _LARGEST_IN_HEAP):  # glibc before 2.35 refuses so much.
+            mallopt(_MMAP_MAX, 0)
 
 
 def miscompiles_bfloat16() -> bool:
@@ -114,16 +118,13 @@ def tune_process(compile_cache: bool = True, training: bool = False) -> None:
 
     Args:
         compile_cache: Keep compiled programs, in a folder that only this user can write.
-        training: Make each CPU core a device: cores that each take their own pairs are faster
-            than cores that share every operation. Only training reserves three quarters of a
-            GPU's memory at the start, as JAX would; anything else takes what it needs.
+        training: Let JAX reserve three quarters of each GPU's memory at the start, which keeps it
+            in one piece. Otherwise a process takes only what it needs.
     """
     _tune_allocator()
     if miscompiles_bfloat16() and _NO_YNNPACK not in (flags := os.environ.get("XLA_FLAGS", "")):
         os.environ["XLA_FLAGS"] = f"{flags} {_NO_YNNPACK}".strip()
     if not training:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    elif "device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores(), _MAX_CPU_DEVICES)))
     if compile_cache:
         _keep_compiled_programs()
