@@ -3,8 +3,8 @@
     python -m benchmarks.networks [rednet|dra_paper] [--size PX] [--batch-size N] [--modes ...]
     python -m benchmarks.networks NAME --checkout FOLDER
 
-The peer is the network's PyTorch twin, with channels last, the allocator settings that redjax
-gives itself, a fused optimiser and, for inference, batch norm folded in. With --checkout it is
+The peer is the network's PyTorch twin, with channels last, a tuned allocator,
+a fused optimiser and, for inference, batch norm folded in. With --checkout it is
 that other version of redjax. redjax's side is `redjax bench`: its training also cuts each batch and
 draws the stego images, and its inference starts from stored planes. The twin is handed its batch.
 """

@@ -6,8 +6,9 @@ import sys
 
 from redjax.bench import measure
 
-# glibc's settings for a tuned peer: the same as redjax's commands give themselves.
+# glibc's settings for a tuned peer: buffers are reused, and lie on huge pages, as redjax's do.
 TUNED_ALLOCATOR = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "MALLOC_TOP_PAD_": str(2**26),

@@ -48,8 +48,7 @@ def _toolchain() -> str:
 
     versions = [importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "numpy")]
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    kernels = library.native()  # A program that calls them cannot be loaded before they are.
-    return digest([versions, processor, os.environ.get("XLA_FLAGS"), kernels and kernels.target])
+    return digest([versions, processor, os.environ.get("XLA_FLAGS")])
 
 
 def _path(name: str) -> Path:
@@ -105,6 +104,7 @@ def _can_be_stored(settings: tuple[Hashable, ...], leaves: list[Any], device: An
         and all(type(s).__module__.partition(".")[0] in ("redjax", "builtins") for s in settings)
         and not any(isinstance(array, jax.core.Tracer) for array in arrays)
         and all(array.sharding.device_set == {device} for array in arrays)
+        and library.native() is not None  # A program that calls the kernels needs them loaded.
     )
 
 
