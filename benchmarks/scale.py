@@ -1,4 +1,4 @@
-"""Times `redjax scan` on many mixed files and on one long DICOM file, with a warm compile cache.
+"""Times `redjax scan` on many mixed files and on two long DICOM files, with a warm compile cache.
 
     python -m benchmarks.scale DATA [--counts 2000 20000]
 
@@ -49,10 +49,11 @@ def write_originals(data, folder):
         (path / "j.png").write_bytes((path / "a.png").read_bytes()[:999])
 
 
-def write_long_file(data, path):
-    """One CT slice of 512 px, over and over."""
-    image = read(next(find_images(data / "clinical/train")))
-    path.write_bytes(dicom(data_set(np.array([image.frames[0][..., 0]] * FRAMES), image.bits)))
+def write_long_file(source, path):
+    """512 rows of one image, over and over."""
+    image = read(next(find_images(source)))
+    frames = np.array([image.frames[0][:512, :, 0]] * FRAMES)
+    path.write_bytes(dicom(data_set(frames, image.bits)))
     return path
 
 
@@ -81,10 +82,12 @@ def main():
                 for number, path in enumerate(find_images(originals)):
                     (folder / f"{copy}/{number}{path.suffix}").hardlink_to(path)
             rows.append(scan(folder))
-        # Written by another process: Linux counts a parent's peak memory as its child's.
-        with concurrent.futures.ProcessPoolExecutor(1) as pool:
-            path = pool.submit(write_long_file, data, Path(scratch, "long.dcm")).result()
-        rows.append((f"{FRAMES} frames, {path.stat().st_size / 1e6:.0f} MB", *scan(path)[1:]))
+        for bits, source in ((16, "clinical/train"), (8, "xray-1024")):
+            # Written by another process: Linux counts a parent's peak memory as its child's.
+            with concurrent.futures.ProcessPoolExecutor(1) as pool:
+                job = pool.submit(write_long_file, data / source, Path(scratch, "long.dcm"))
+            size = job.result().stat().st_size / 1e6
+            rows.append((f"{FRAMES} frames of {bits} bits, {size:.0f} MB", *scan(job.result())[1:]))
     print_table(rows)
 
 

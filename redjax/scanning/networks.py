@@ -1,6 +1,8 @@
 """The check by a trained detector, and what its calibration lets it claim."""
 
+import ctypes
 import dataclasses
+import platform
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ _JUDGED_TO_FLAG = 0.5
 _LEAST_DETECTION_RATE = 0.5
 # Frames wait until they have so many pixels, so that small ones share a batch.
 _BATCH_PIXELS = 16 * TILE**2
+_BATCHES_BETWEEN_TRIMS = 8
 _BY_HAND = "Inspect it by hand"
 
 
@@ -107,6 +110,13 @@ class Tally:
         if planes:
             self._scores.append(self._detector.scorer.plane_scores(planes))
             self._statistics.append(source_mismatch.describe(planes))
+            # glibc leaves holes between a network's large aligned buffers, which add up in a
+            # long file. This gives their pages back.
+            if (
+                len(self._scores) % _BATCHES_BETWEEN_TRIMS == 0
+                and platform.libc_ver()[0] == "glibc"
+            ):
+                ctypes.CDLL(None).malloc_trim(0)
 
     def outcome(self) -> tuple[float, Finding | Doubt | Cleared]:
         """The file's log odds of being stego, and what may be concluded from them."""
