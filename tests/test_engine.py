@@ -154,7 +154,7 @@ def test_a_run_never_overwrites_anything_else(covers, tmp_path):
 
 def test_a_places_draws_do_not_depend_on_how_places_are_batched():
     whole = sampling.shuffled(3, range(30), 7), sampling.uniform(3, range(30), 10)
-    parts = range(0, 1), range(1, 17), range(17, 30)
+    parts = range(1), range(1, 17), range(17, 30)
     assert (np.hstack([sampling.shuffled(3, part, 7) for part in parts]) == whole[0]).all()
     assert (np.vstack([sampling.uniform(3, part, 10) for part in parts]) == whole[1]).all()
     epochs = whole[0][:28].reshape(4, 7)
