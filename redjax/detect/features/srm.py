@@ -96,7 +96,8 @@ def _count(levels: Array, weights: Array | None, axis: int, border: int, runs: t
         return lax.scan(lambda counts, codes: (add(counts, codes), None), empty, codes)[0]
 
     def all_at_once() -> Array:
-        return add(empty, jax.vmap(codes_of)((rows, jax.vmap(least)(members))))
+        minima = jax.vmap(least)(jnp.asarray(members))
+        return add(empty, jax.vmap(codes_of)((jnp.asarray(rows), minima)))
 
     counts = for_each_platform(scan_by_scan, all_at_once)
     return counts.reshape(-1, _LEVELS**2, _LEVELS**2)
