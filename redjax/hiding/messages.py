@@ -18,9 +18,9 @@ from redjax.io.viewing import Shown
 
 log = logging.getLogger(__name__)
 
-# Hiding in so many pixels takes about 4 GB of memory.
+# Every value of a secret is in memory at once, and this bounds that to some gigabytes.
 LARGEST_CARRIER = 26_000_000
-# A secret that comes back worse than this has not survived: a 16 px thumbnail does better.
+# A secret that comes back worse than this has not survived: its mean colour alone scores 14 dB.
 SMALLEST_PSNR = 18
 
 

@@ -19,9 +19,9 @@ from redjax.ops.filters import box_mean
 
 Values = TypeVar("Values", Array, np.ndarray)
 
-# With these, a white carrier's values are right to within the rounding.
+# Enough for the worst case, a white carrier, whose every block clips.
 _ROUNDS = 14
-# More steps of conjugate gradients gain under 0.1 dB with a fifth of the samples lost.
+# Steps of conjugate gradients. They start from the neighbours' guess, and so few are needed.
 _MENDING_STEPS = 8
 _BLOCKS_AT_ONCE = 4096
 # A 0 or 255 that is closer than this to what its neighbours predict is clipped noise.

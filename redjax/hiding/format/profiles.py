@@ -74,7 +74,7 @@ _STURDY = (
     *_modes(0, (2, 7), (7, 1), (3, 7), (7, 2)),
 )
 
-# The header outlasts noise of about 7 grey levels, by when the secret is little but a blur.
+# The header outlasts noise of 5 grey levels, by when the secret is little but a blur.
 FINE = Profile(_WEAK_COLOUR[:4], _WEAK_COLOUR[4:104], 128, amplitude=3.5, copied=12, step=6)
 # The chips are about half a step of JPEG at quality 75, so most keep their sign.
 ROBUST = Profile(
