@@ -7,6 +7,7 @@ The peer is the network's PyTorch twin, with channels last, a tuned allocator,
 a fused optimiser and, for inference, batch norm folded in. With --checkout it is
 that other version of redjax. redjax's side is `redjax bench`: its training also cuts each batch and
 draws the stego images, and its inference starts from stored planes. The twin is handed its batch.
+For dra_paper, `bench` does much that the twin leaves out, so the twin's own work is timed too.
 """
 
 import argparse
@@ -29,7 +30,12 @@ def sides(options):
     shape = f"--size={options.size}", f"--batch-size={options.batch_size}"
     only = [f"--mode={options.modes[0]}"] * (len(options.modes) == 1)
     ours = ["-P", "-m", "redjax", "bench", options.name, "--json", *shape, *only]
-    yield "redjax", ours, {"PYTHONPATH": "."}
+    label = "redjax"
+    if options.name == "dra_paper" and not options.checkout:
+        bare = options.name, "redjax", *options.modes, *shape, "--seconds=3", "--precision=float32"
+        yield label, ["-m", "benchmarks.gpu.side", *bare], {}
+        label = "redjax, with attacks, header and check"
+    yield label, ours, {"PYTHONPATH": "."}
     if options.checkout:
         yield options.checkout, ours, {"PYTHONPATH": options.checkout}
         return

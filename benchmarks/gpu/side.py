@@ -14,7 +14,7 @@ from redjax.bench.measure import median_seconds
 _WARM_CALLS = 3
 
 
-def redjax_call(name, mode, size, batch):
+def redjax_call(name, mode, size, batch, precision):
     import jax
 
     from redjax.api.tasks import make_task
@@ -23,12 +23,14 @@ def redjax_call(name, mode, size, batch):
     from redjax.engine.mesh import data_mesh
     from redjax.engine.step import Stepper
 
-    config = sample_config(name, {"batch_size": batch, "crop": size, "precision": "bfloat16"})
+    settings = {"batch_size": batch, "crop": size, "precision": precision}
+    settings |= {"attacks": "clean"} if name == "dra_paper" else {}  # The twin has none.
+    config = sample_config(name, settings)
     variables = random_variables(KINDS[config.task].variable_shapes(config))
     if mode == "infer":
         shapes = {"detect": [(batch, size, size, 1)], "hiding": [(batch // 2, size, size, 3)] * 2}
         images = [jax.random.uniform(jax.random.key(0), s, maxval=255) for s in shapes[config.task]]
-        apply, variables = jax.jit(config.model.build("bfloat16").apply), jax.device_put(variables)
+        apply, variables = jax.jit(config.model.build(precision).apply), jax.device_put(variables)
         return lambda: apply(variables, *images)
     stepper = Stepper(make_task(config), config, data_mesh(batch, devices=jax.devices()[:1]))
     state, resident = stepper.initial_state(variables), stepper.batch(0)
@@ -49,12 +51,13 @@ def main():
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--precision", default="bfloat16", help="redjax's.")
     options = parser.parse_args()
     redjax.tune_process(compile_cache=False)  # Both sides get the tuned allocator.
     for mode in options.modes:
         shape = options.size, options.batch_size
         if options.side == "redjax":
-            call = redjax_call(options.name, mode, *shape)
+            call = redjax_call(options.name, mode, *shape, options.precision)
         else:
             from benchmarks import torch_side
 

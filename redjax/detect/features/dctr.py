@@ -19,7 +19,7 @@ _TIE = 3e-5
 
 def _step(table: Array) -> Array:
     """The quantisation step for the libjpeg quality whose table is nearest to `table`."""
-    distances = jnp.abs(standard_tables()[:, 0] - table.ravel().astype(jnp.float32)).sum(1)
+    distances = jnp.abs(standard_tables()[:, 0] - table.reshape(1, -1).astype(jnp.float32)).sum(1)
     quality = distances.argmin() + 1
     return jnp.where(quality < 50, 400 / quality, 16 - quality / 6.25).clip(0.2, 100)
 
@@ -43,10 +43,10 @@ def features(image: Array, table: Array) -> Array:
             jnp.where(sizes >= level + 0.5 - _TIE, np.uint32(1) << shift, np.uint32(0))
             for level, shift in enumerate(shifts)
         )
-        packed = jnp.where(row[1][:, None, None] & across[:, None], packed, 0)
+        packed = jnp.where(row[1][:, None, None] & across[None, :, None], packed, 0)
         blocks = jnp.unstack(packed.reshape(8, spans, -1, 8 * 64), axis=2)
         sums = sum(blocks) if len(blocks) <= 32 else jnp.stack(blocks).sum(0)
-        return counts + (sums >> shifts[:, None, None, None] & 255).sum(2), None
+        return counts + (sums[None] >> shifts[:, None, None, None] & 255).sum(2), None
 
     start = jnp.zeros((_LARGEST, 8, 8 * 64), jnp.uint32)
     at_least, _ = lax.scan(add, start, (jnp.arange(rows), jnp.asarray(down.reshape(rows, 8))))

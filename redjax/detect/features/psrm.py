@@ -52,7 +52,7 @@ def _histograms(residual: Array, bank: Array, absolute: Array) -> Array:
         return packed
 
     packed = lax.map(count, np.arange(0, h, _ROWS))
-    return (packed[:, None] >> shifts & 31).sum(0).sum(1) / (h * w)
+    return (packed[:, None] >> shifts[None] & 31).sum(0).sum(1) / (h * w)
 
 
 @functools.partial(jax.jit, static_argnames="projections")
