@@ -46,7 +46,7 @@ def features(image: Array, table: Array) -> Array:
         packed = jnp.where(row[1][:, None, None] & across[None, :, None], packed, 0)
         blocks = jnp.unstack(packed.reshape(8, spans, -1, 8 * 64), axis=2)
         sums = sum(blocks) if len(blocks) <= 32 else jnp.stack(blocks).sum(0)
-        return counts + (sums[None] >> shifts[:, None, None, None] & 255).sum(2), None
+        return counts + (jnp.expand_dims(sums, 0) >> shifts[:, None, None, None] & 255).sum(2), None
 
     start = jnp.zeros((_LARGEST, 8, 8 * 64), jnp.uint32)
     at_least, _ = lax.scan(add, start, (jnp.arange(rows), jnp.asarray(down.reshape(rows, 8))))
