@@ -93,7 +93,8 @@ def test_features_match_the_authors_code():
         np.testing.assert_allclose(ours, wanted[name][0], atol=1e-6, err_msg=name)
     coefficients, table = jpeg.components((DATA / "reference/cover/seal1.jpg").read_bytes())[0]
     errors = np.abs(
-        dctr.features(dct.decompress(coefficients, table), table) - reference("dctr")["features"]
+        np.asarray(dctr.features(dct.decompress(coefficients, table), table))
+        - reference("dctr")["features"]
     )
     # Where a value lies on a threshold, rounding decides its bin in their code too.
     assert errors.max() < 2e-3
