@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from redjax.ops.backend import per_device
 from redjax.ops.conv import conv
+from redjax.ops.filters import Values
 
 # What happens to containers [N, H, W, 3] between hiding and revealing.
 Channel = Callable[[Array], Array]
@@ -96,10 +97,10 @@ class Dense(nn.Module):
         return Conv(width, 1, linear=True, gain=0.3, name="fuse")(*seen, skip=x)
 
 
-def pixel_shuffle(x: Array) -> Array:
-    """[N, H, W, 4C] to [N, 2H, 2W, C]."""
+def pixel_shuffle(x: Values, factor: int = 2) -> Values:
+    """[N, H, W, factor * factor * C] to [N, factor H, factor W, C]."""
     n, h, w, _ = x.shape
-    return x.reshape(n, h, w, 2, 2, -1).swapaxes(2, 3).reshape(n, 2 * h, 2 * w, -1)
+    return x.reshape(n, h, w, factor, -1).swapaxes(2, 3).reshape(n, factor * h, factor * w, -1)
 
 
 def enlarge(x: Array, factor: int) -> Array:

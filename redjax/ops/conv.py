@@ -38,10 +38,10 @@ def _finish(settings: Settings, y: Array, skip: Array | None, weights: Weights) 
     y = y if weights.bias is None else y + per_channel(weights.bias)
     y = (y if skip is None else y + skip).astype(dtype)
     y = y if settings.slope == 1 else jnp.where(y > 0, y, settings.slope * y)
+    if not settings.sums:
+        return y, None
     wide = y.astype(jnp.float32)
-    return y, jnp.stack(
-        [wide.sum((0, 1, 2)), (wide * wide).sum((0, 1, 2))]
-    ) if settings.sums else None
+    return y, jnp.stack([wide.sum((0, 1, 2)), (wide * wide).sum((0, 1, 2))])
 
 
 def _plain(settings: Settings, inputs: Inputs, weights: Weights) -> tuple:

@@ -3,9 +3,13 @@
 import functools
 import operator
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from jax import Array, lax
+
+# An array on the device or on the host, for code that gives back the kind it was given.
+Values = TypeVar("Values", Array, np.ndarray)
 
 
 def correlate(x: Array, taps: Sequence[float] | np.ndarray, axis: int) -> Array:

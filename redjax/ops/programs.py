@@ -6,7 +6,6 @@ a program is found by what decides its text instead. The files lie in JAX's cach
 all else there they are code: without that folder, nothing is stored.
 """
 
-import contextlib
 import functools
 import importlib.metadata
 import os
@@ -20,6 +19,7 @@ from typing import Any
 import jax
 from jax.experimental import serialize_executable
 
+from redjax.core.checked_files import read_checked, write_checked
 from redjax.core.config import ADDED
 from redjax.core.digests import digest
 from redjax.ops import backend
@@ -44,39 +44,18 @@ def _our_source() -> str:
 @functools.cache
 def _toolchain() -> str:
     """Changes with the libraries that trace and compile, their flags, and the processor."""
-    import llvmlite.binding as llvm
+    from redjax.ops.cpu.object_code import processor
 
     versions = [importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "numpy")]
-    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return digest([versions, processor, os.environ.get("XLA_FLAGS")])
+    return digest([versions, processor(), os.environ.get("XLA_FLAGS")])
 
 
 def _path(name: str) -> Path:
     return Path(_CONFIG.jax_compilation_cache_dir, "traced", name)
 
 
-def _read(name: str) -> bytes | None:
-    """What `_write` stored, unless it is missing or damaged."""
-    try:
-        checksum, _, content = _path(name).read_bytes().partition(b"\n")
-    except OSError:
-        return None
-    return content if checksum == digest([content]).encode() else None
-
-
-def _write(name: str, content: bytes) -> None:
-    partial = _path(f".{uuid.uuid4().hex}")
-    with contextlib.suppress(OSError):  # JAX says so itself when its folder cannot be written.
-        try:
-            partial.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            partial.write_bytes(digest([content]).encode() + b"\n" + content)
-            partial.replace(_path(name))
-        finally:
-            partial.unlink(missing_ok=True)
-
-
 def _load(name: str, device: Any) -> Callable | None:
-    if (content := _read(name)) is None:
+    if (content := read_checked(_path(name))) is None:
         return None
     program, inputs, outputs = pickle.loads(content)
     return serialize_executable.deserialize_and_load(
@@ -88,7 +67,7 @@ def _compile(name: str, lowered: jax.stages.Lowered) -> Callable:
     # A program that came out of JAX's cache loses its machine code when it is stored again. So it
     # must not be found there, and an option that names no pass makes sure of that.
     compiled = lowered.compile({"xla_disable_hlo_passes": uuid.uuid4().hex})
-    _write(name, pickle.dumps(serialize_executable.serialize(compiled)))
+    write_checked(_path(name), pickle.dumps(serialize_executable.serialize(compiled)))
     return compiled
 
 
@@ -141,12 +120,12 @@ class StoredJit:
     def _find(self, signature: Hashable, arguments: tuple, device: Any) -> Callable:
         """A call's file names a program's, so that only the programs that change are compiled."""
         call = digest([_toolchain(), _our_source(), self._name, signature])
-        if (known := _read(call)) and (program := _load(known.decode(), device)):
+        if (known := read_checked(_path(call))) and (program := _load(known.decode(), device)):
             return program
         lowered = self.jitted.lower(*arguments)
         name = digest([_toolchain(), device, lowered.as_text(), lowered.in_tree, lowered.out_tree])
         program = _load(name, device) or _compile(name, lowered)
-        _write(call, name.encode())
+        write_checked(_path(call), name.encode())
         return program
 
 

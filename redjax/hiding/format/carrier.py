@@ -4,7 +4,7 @@ Pictures are [H, W, 1 or 3], on 0..peak. An 8-bit container never holds 0 or 255
 data, so those two values mark what is lost.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,9 +15,7 @@ from redjax.hiding.format import blocks
 from redjax.hiding.format.blocks import product
 from redjax.hiding.format.layout import carrier_grid
 from redjax.hiding.format.profiles import Profile
-from redjax.ops.filters import box_mean
-
-Values = TypeVar("Values", Array, np.ndarray)
+from redjax.ops.filters import Values, box_mean
 
 # Enough for the worst case, a white carrier, whose every block clips.
 _ROUNDS = 14

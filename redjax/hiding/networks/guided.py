@@ -17,10 +17,11 @@ from redjax.hiding.format.layout import Grid, Layout
 from redjax.hiding.format.profiles import Profile
 from redjax.hiding.format.signal import ROUNDING_VARIANCE
 from redjax.hiding.networks import linear_path
-from redjax.hiding.networks.linear_path import VALUES, pack, split_level, to_depth, to_space, unpack
+from redjax.hiding.networks.linear_path import VALUES, pack, split_level, to_depth, unpack
 from redjax.hiding.networks.paper import HidingNetwork, RecoveryNetwork, join, quadrants
 from redjax.hiding.system import Received, SlotSystem, pilots
-from redjax.nn.modules import enlarge
+from redjax.nn.modules import enlarge, pixel_shuffle
+from redjax.ops.pool import square_means
 
 # A block that has lost more than this share of its samples is not read.
 _MOST_LOST = 0.6
@@ -41,15 +42,12 @@ def _dealt(levels: list[Array]) -> list[Array]:
     ]
 
 
-def _pooled(x: Array, factor: int) -> Array:
-    n, h, w, c = x.shape
-    return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
-
-
 def _collected(parts: list[Array]) -> list[Array]:
     """The three levels from four quadrants' 27 channels: the opposite way to `_dealt`."""
     return [
-        to_space(jnp.concatenate([_pooled(part[..., channels], 2**n) for part in parts], -1), 2)
+        pixel_shuffle(
+            jnp.concatenate([square_means(part[..., channels], 2**n) for part in parts], -1), 2
+        )
         for n, channels in enumerate([slice(0, 3), slice(3, 12), slice(12, 27)])
     ]
 
@@ -189,7 +187,7 @@ class GuidedSystem(SlotSystem):
         # Each level has a gate for each band in brightness, and one for each band in colour.
         spread = np.eye(6, dtype=np.float32)[:, [0, 1, 2, 3, 4, 5, 3, 4, 5]]
         logs = [
-            product(_pooled(part, 2**n), spread)
+            product(square_means(part, 2**n), spread)
             for n, part in enumerate(jnp.split(output[..., 12:], 3, -1))
         ]
         logs[2] = jnp.pad(logs[2], ((0, 0), (0, 0), (0, 0), (0, 6)))

@@ -25,11 +25,11 @@ from jax import Array, lax
 
 from redjax.hiding.format import layout
 from redjax.hiding.format.blocks import AXES, product
-from redjax.hiding.format.carrier import Values
 from redjax.hiding.format.layout import Grid, Layout
 from redjax.hiding.format.profiles import Profile
-from redjax.nn.modules import enlarge
+from redjax.nn.modules import enlarge, pixel_shuffle
 from redjax.ops import haar
+from redjax.ops.filters import Values
 
 VALUES = 195
 # In the training photographs, a coefficient's root mean square is about 24 in the finest
@@ -74,15 +74,13 @@ def to_depth(x: Values, factor: int) -> Values:
     return x.reshape(n, h // factor, w // factor, -1)
 
 
-def to_space(x: Values, factor: int) -> Values:
-    """Invert `to_depth`."""
-    n, h, w, _ = x.shape
-    return x.reshape(n, h, w, factor, -1).swapaxes(2, 3).reshape(n, factor * h, factor * w, -1)
-
-
 def unpack(values: Array) -> list[Array]:
     """Level 1 [N, H/2, W/2, 9], level 2 [N, H/4, W/4, 9], and the rest [N, H/8, W/8, 15]."""
-    return [to_space(values[..., :144], 4), to_space(values[..., 144:180], 2), values[..., 180:]]
+    return [
+        pixel_shuffle(values[..., :144], 4),
+        pixel_shuffle(values[..., 144:180], 2),
+        values[..., 180:],
+    ]
 
 
 def pack(levels: list[Array]) -> Array:
@@ -204,7 +202,7 @@ def lay_out(profile: Profile, carrier: Grid, secret: Grid, key: str, colours: in
     for kind in kinds:
         if COLOUR[kind] < colours and room > 0:
             within = np.flatnonzero(kind == KIND).astype(np.int32)
-            plane = to_space((blocks + within)[None], int(len(within) ** 0.5))
+            plane = pixel_shuffle((blocks + within)[None], int(len(within) ** 0.5))
             fours = to_depth(plane, 2).reshape(-1, 4)
             # Every eighth four comes first, so that a kind which fits in part is thinned evenly.
             stream += [fours[start::8].ravel() for start in (0, 4, 2, 6, 1, 5, 3, 7)]

@@ -5,8 +5,6 @@ program compiles the functions, in a process of its own, and hands them to `writ
 that program when the cache has no result of it, and otherwise needs only LLVM.
 """
 
-import contextlib
-import hashlib
 import logging
 import os
 import subprocess
@@ -17,25 +15,27 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from redjax.core.checked_files import read_checked, write_checked
+from redjax.core.digests import digest
 from redjax.core.process import private_folder
 
 log = logging.getLogger(__name__)
 
 # The only functions from outside that compiled code may call. Python's would need the GIL.
 _C_LIBRARY = {"malloc", "free", "madvise", "memset", "sched_yield"}
-_DIGEST_BYTES = 32
 # Whoever is given a function's address may keep it, so loaded code is never freed.
 _loaded: list[llvm.ExecutionEngine] = []
 
 
-def _processor() -> tuple[str, str]:
+def processor() -> tuple[str, str]:
+    """Its name and its features, as LLVM knows them."""
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
 def _target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.Target.from_default_triple().create_target_machine(*_processor(), opt=3, jit=True)
+    return llvm.Target.from_default_triple().create_target_machine(*processor(), opt=3, jit=True)
 
 
 def write(functions: Mapping[str, Any]) -> None:
@@ -87,20 +87,14 @@ def _compile(program: str, settings: Mapping[str, str], purpose: str) -> bytes:
 def _cached(
     program: str, sources: Iterable[Path], settings: Mapping[str, str], purpose: str
 ) -> bytes:
-    """A file's name covers all that decides the code, and it starts with the code's checksum."""
+    """A file's name covers all that decides the code."""
     if (folder := private_folder("kernels")) is None:
         return _compile(program, settings, purpose)
-    version = hashlib.sha256(ascii([settings, llvm.llvm_version_info, _processor()]).encode())
-    for source in [Path(__file__), *sorted(sources)]:
-        version.update(source.read_bytes())
-    path = folder / version.hexdigest()[:24]
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-            return stored[_DIGEST_BYTES:]
-    code = _compile(program, settings, purpose)
-    with contextlib.suppress(OSError):  # On a full disk, the next process compiles it again.
-        path.write_bytes(hashlib.sha256(code).digest() + code)
+    texts = (source.read_bytes() for source in [Path(__file__), *sorted(sources)])
+    path = folder / digest([settings, llvm.llvm_version_info, processor(), *texts])
+    if (code := read_checked(path)) is None:
+        code = _compile(program, settings, purpose)
+        write_checked(path, code)
     return code
 
 
